@@ -1,0 +1,99 @@
+// A decoded instruction, and what its handler sees while one warp runs it.
+#pragma once
+
+#include "lanes.h"
+
+namespace ptx {
+
+class Step;
+struct Warp;
+using Handler = void (*)(Step&);
+
+// Where a value lives: a register of the running function, a constant, or a special register.
+struct Operand {
+  enum Bank : u32 { FRAME, CONSTANTS, SPECIAL, BANKS };
+  u32 bank : 2;
+  u32 wide : 1;   // Its slots have 64 bits.
+  u32 row : 29;   // A row is 32 slots of 32 bits.
+  u32 state = 0;  // Its index among the frame's `Unset`s. Entry 0 is always set.
+};
+constexpr u32 ROW_BYTES = WARP_SIZE * sizeof(u32);
+
+// How unset lanes pass from an instruction's sources to its destinations.
+enum class Flow : u8 {
+  ANY,     // A lane is unset if it is in any source: arithmetic.
+  ALL,     // Only if it is in every source: packing and masking, which may drop the unset part.
+  CUSTOM,  // Destinations are set, unless the handler calls `mark_unset`.
+};
+
+// Which lanes must have reached an instruction before it runs.
+enum class Meeting : u8 {
+  NONE,
+  WARP,    // All that have not exited: `.sync.aligned`. Their accesses are ordered around it.
+  MASKED,  // Those that its last source names: `shfl.sync` and its kin.
+};
+
+struct Instruction {
+  Handler handler;
+  const Operand* destinations;
+  const Operand* sources;
+  u16 destination_count, source_count;
+  Flow flow;
+  Meeting meeting;
+  bool guarded, guard_negated;
+  bool overlaps;  // A destination is also a source.
+  Operand guard;
+  u32 site;                     // The statement that it came from.
+  alignas(8) char closure[32];  // What the handler captured when it was decoded.
+};
+
+// Handlers may compute all 32 lanes, and so must not trap on any bits: the core keeps the results
+// of the active lanes alone. A destination never shares memory with a source.
+class Step {
+ public:
+  Mask active;
+
+  // Operands are numbered in the order in which the decoder bound them.
+  template <class T> Source<T> source(int index) const {
+    return {static_cast<const Slot<T>*>(slots(instruction->sources[index]))};
+  }
+  template <class T> Destination<T> destination(int index) const {
+    char* row = staging ? staging + index * 2 * ROW_BYTES
+                        : banks[Operand::FRAME] + instruction->destinations[index].row * ROW_BYTES;
+    return {reinterpret_cast<Slot<T>*>(row)};
+  }
+
+  // For Flow::CUSTOM.
+  Unset unset(int source) const { return unset_of(instruction->sources[source]); }
+  void mark_unset(int destination, Unset unset) { results[destination] = unset; }
+
+  // One warp request, checked and counted, for `bytes` (a power of two up to 32) in each of
+  // `lanes`. Addresses are generic. Lane n's bytes are at `data + n * bytes`.
+  Unset load(const u64* addresses, Mask lanes, u32 bytes, void* data);
+  void store(const u64* addresses, Mask lanes, u32 bytes, const void* data, Unset unset);
+
+  // End the launch with a finding at this instruction. `deed` completes "thread 3 of block 0 ...".
+  [[noreturn]] void fault(int lane, const char* deed) const;
+  [[noreturn]] void divided_by_zero(int lane) const;
+  // End it as unsupported, for what only shows at run time. `feature` completes "kernel uses ...".
+  [[noreturn]] void refuse(const char* feature) const;
+
+  // The rest is the core's.
+  const Instruction* instruction;
+  Warp* warp;
+  char* banks[Operand::BANKS];
+  Unset* states;
+  Unset* results;
+  char* staging;  // If not null, destinations are written here and then merged into the frame.
+
+  const void* slots(Operand operand) const { return banks[operand.bank] + operand.row * ROW_BYTES; }
+  Unset unset_of(Operand operand) const {
+    Unset state = states[operand.state];
+    return state.lanes && !state.origin ? first_use(state) : state;
+  }
+
+ private:
+  Unset first_use(Unset never_written) const;
+};
+
+}  // namespace ptx
