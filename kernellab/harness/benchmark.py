@@ -24,10 +24,19 @@ from kernellab.harness.dry_run import compile_only
 from kernellab.harness.loading import Loaded
 from kernellab.harness.machine import probe
 from kernellab.harness.mistakes import LabError
-from kernellab.harness.records import BenchRun, Machine, Measurement, Outcome, Row, Status
+from kernellab.harness.records import (
+    BenchRun,
+    Final,
+    Machine,
+    Measurement,
+    Outcome,
+    Row,
+    Status,
+    Trial,
+)
 from kernellab.harness.selection import Point, Selection, as_scalars, ladder, workload_points
 from kernellab.harness.shipping import pack
-from kernellab.harness.trials import TIMEOUTS_S, Candidate, Final, Job, Trial, lost_outcome
+from kernellab.harness.trials import TIMEOUTS_S, Candidate, Job, lost_outcome
 from kernellab.harness.worker import Crew, Lost, Worker, usable_cores
 
 Progress = Callable[[int, int, str], None]

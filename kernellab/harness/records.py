@@ -133,6 +133,23 @@ class Timing:
 
 
 @dataclass(frozen=True)
+class Trial:
+    outcome: Outcome
+    timing: Timing | None = None
+
+
+@dataclass(frozen=True)
+class Final:
+    """The leaders timed again, in alternation with the copy."""
+
+    trials: list[Trial]
+    copy: Timing
+    moved_bytes: int
+    flops: int | None
+    peak_flops: float | None
+
+
+@dataclass(frozen=True)
 class Row:
     """A config of a rung, or a peer, on one workload."""
 

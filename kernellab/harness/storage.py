@@ -6,17 +6,15 @@ import dataclasses
 import json
 import os
 import re
-import types
 import typing
-from functools import cache
 from pathlib import Path
-from typing import Any
 
 from kernellab.backends.cache import write_atomically
 from kernellab.errors import KernelLabError
 from kernellab.harness.explain_records import ExplainRun
 from kernellab.harness.loading import Loaded, Target, load
-from kernellab.harness.records import BenchRun, Machine, Measurement, Status, VerifyRun
+from kernellab.harness.records import BenchRun, Machine, Measurement, VerifyRun
+from kernellab.harness.stored_format import decode, encode
 from kernellab.harness.tuning.records import TuneRun
 
 FORMAT_VERSION = 1
@@ -27,8 +25,6 @@ _KINDS: dict[str, type[Run]] = {
     "kernellab-explain": ExplainRun,
     "kernellab-tune": TuneRun,
 }
-_INFINITY = "inf"
-"""JSON has no number for the error of a result that overflowed."""
 
 
 class ResultsError(KernelLabError):
@@ -70,14 +66,14 @@ def read(path: str | os.PathLike[str]) -> Run:
         document = None
     if not isinstance(document, dict) or str(document.get("format")) not in _KINDS:
         raise ResultsError(f"{path} is not a kernellab results file")
-    version = document.get("format_version")
+    kind, version = _KINDS[document.pop("format")], document.pop("format_version", None)
     if isinstance(version, int) and version > FORMAT_VERSION:
         raise ResultsError(
             f"{path} was written by a newer kernellab (format {version}; this one reads "
             f"{FORMAT_VERSION}): upgrade to read it"
         )
     try:
-        return decode(_KINDS[document["format"]], document)  # type: ignore[no-any-return]
+        return decode(kind, document, path)  # type: ignore[no-any-return]
     except (TypeError, ValueError) as error:
         raise ResultsError(f"{path} is damaged: {error}") from None
 
@@ -127,40 +123,3 @@ def _thinned(measurement: Measurement) -> Measurement:
         if measurement.is_headline or row.is_peer or id(row) in ladder or row.outcome.status.failed
     )
     return dataclasses.replace(measurement, rows=tuple(rows))
-
-
-def encode(value: Any) -> Any:
-    """Fields that hold their default are left out."""
-    if dataclasses.is_dataclass(value):
-        pairs = ((each, getattr(value, each.name)) for each in dataclasses.fields(value))
-        return {f.name: encode(item) for f, item in pairs if item != f.default and item != {}}
-    if isinstance(value, dict):
-        return {key: encode(item) for key, item in value.items()}
-    if isinstance(value, tuple | list):
-        return [encode(item) for item in value]
-    return str(value) if isinstance(value, float) and value - value != 0 else value
-
-
-@cache
-def _fields(kind: type) -> dict[str, Any]:
-    return typing.get_type_hints(kind)
-
-
-def decode(kind: Any, value: Any) -> Any:
-    origin, arguments = typing.get_origin(kind), typing.get_args(kind)
-    if origin is types.UnionType:
-        if type(value) in arguments:
-            return value
-        return decode(arguments[0], value)
-    if origin in (tuple, list) and isinstance(value, list):
-        return origin(decode(arguments[0], item) for item in value)
-    if origin is dict and isinstance(value, dict):
-        return {key: decode(arguments[1], item) for key, item in value.items()}
-    if isinstance(kind, type) and dataclasses.is_dataclass(kind) and isinstance(value, dict):
-        known = ((name, hint) for name, hint in _fields(kind).items() if name in value)
-        return kind(**{name: decode(hint, value[name]) for name, hint in known})
-    if kind is Status or (kind is float and (type(value) is int or value == _INFINITY)):
-        return kind(value)
-    if type(value) is not kind:
-        raise TypeError(f"{str(value)[:40]!r} is not of type {getattr(kind, '__name__', kind)}")
-    return value

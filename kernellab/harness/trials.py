@@ -27,7 +27,7 @@ from kernellab.harness.lab import Config, Parameters, Variant
 from kernellab.harness.launches import summarise
 from kernellab.harness.limits import copies, peak_flops
 from kernellab.harness.mistakes import LabError
-from kernellab.harness.records import Machine, Outcome, Status, Timing
+from kernellab.harness.records import Final, Machine, Outcome, Status, Trial
 from kernellab.harness.rig import Rig, failure
 from kernellab.harness.timers import Subject, timer_of
 from kernellab.harness.worker import Lost
@@ -57,23 +57,6 @@ class Candidate:
     name: str
     config: Config = field(default_factory=dict)
     is_peer: bool = False
-
-
-@dataclass(frozen=True)
-class Trial:
-    outcome: Outcome
-    timing: Timing | None = None
-
-
-@dataclass(frozen=True)
-class Final:
-    """The leaders timed again, in alternation with the copy."""
-
-    trials: list[Trial]
-    copy: Timing
-    moved_bytes: int
-    flops: int | None
-    peak_flops: float | None
 
 
 def lost_outcome(lost: Lost, timeout_s: float) -> Outcome:

@@ -20,8 +20,8 @@ import cloudpickle
 
 from kernellab import __version__
 from kernellab.errors import KernelLabError, UnavailableError
-from kernellab.harness.records import Machine
-from kernellab.harness.trials import Candidate, Final, Job, Trial
+from kernellab.harness.records import Final, Machine, Trial
+from kernellab.harness.trials import Candidate, Job
 from kernellab.harness.tuning.search import require_extra
 from kernellab.harness.tuning.station import LocalStation, Results, Station, Test
 

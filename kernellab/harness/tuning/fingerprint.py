@@ -25,6 +25,7 @@ from kernellab.backends.sources import INCLUDE_DIR, assemble, read_text
 from kernellab.errors import CompileError
 from kernellab.harness.lab import Lab, Variant
 from kernellab.harness.mistakes import PACKAGE_DIR, LabError, is_users
+from kernellab.harness.tuning.released import released_name, released_state
 
 _PLAIN = (type(None), bool, int, float, str, bytes, tuple)
 _CachedFunction = type(cache(print))
@@ -84,9 +85,16 @@ class _Hasher(pickle.Pickler):
         if id(value) in self._seen:
             return "again", self._seen[id(value)][0]
         self._seen[id(value)] = len(self._seen), value
+        if name := released_name(value):
+            return name
         if isinstance(value, FunctionType):
             return self._function(value)
         return self._class(value) if isinstance(value, type) else _stand_in(value)
+
+    def reducer_override(self, value: Any) -> Any:
+        if state := released_state(value):
+            return *value.__reduce_ex__(4)[:2], state
+        return NotImplemented
 
     def _is_labs(self, module: str) -> bool:
         """The loader leaves a lab's modules out of sys.modules, and a notebook's has no file."""

@@ -11,8 +11,8 @@ from kernellab.errors import KernelLabError
 from kernellab.harness import trials
 from kernellab.harness.benchmark import choose_machine, settle
 from kernellab.harness.dry_run import compile_only
-from kernellab.harness.records import Machine, Outcome, Status
-from kernellab.harness.trials import Candidate, Final, Job, Trial, lost_outcome
+from kernellab.harness.records import Final, Machine, Outcome, Status, Trial
+from kernellab.harness.trials import Candidate, Job, lost_outcome
 from kernellab.harness.worker import Crew, Lost, Worker, usable_cores
 
 Test = Callable[[Job, Candidate], Trial | None]

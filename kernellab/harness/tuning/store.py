@@ -12,9 +12,9 @@ from typing import Any, Self
 
 import platformdirs
 
-from kernellab.harness.records import Machine, Outcome, Row, Status
-from kernellab.harness.storage import ResultsError, decode, encode
-from kernellab.harness.trials import Final, Trial
+from kernellab.harness.records import Final, Machine, Outcome, Row, Status, Trial
+from kernellab.harness.storage import ResultsError
+from kernellab.harness.stored_format import decode, encode
 from kernellab.harness.tuning.records import Contest
 
 STORE_VERSION = 1
@@ -176,7 +176,7 @@ class Store:
 
     def _read(self, kind: type, record: str) -> Any:
         try:
-            return decode(kind, json.loads(record))
+            return decode(kind, json.loads(record), self._path)
         except (TypeError, ValueError) as error:
             raise self._unusable(f"a record is damaged ({error})") from None
 

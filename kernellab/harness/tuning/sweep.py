@@ -13,9 +13,9 @@ from functools import cached_property
 from kernellab.harness import trials
 from kernellab.harness.benchmark import Progress
 from kernellab.harness.lab import Config
-from kernellab.harness.records import Outcome, Row
+from kernellab.harness.records import Final, Outcome, Row, Trial
 from kernellab.harness.selection import Point, as_scalars
-from kernellab.harness.trials import Candidate, Final, Job, Trial
+from kernellab.harness.trials import Candidate, Job
 from kernellab.harness.tuning.fingerprint import digest
 from kernellab.harness.tuning.records import UNSOUND, Contest, Tuning, config_key
 from kernellab.harness.tuning.search import Search
