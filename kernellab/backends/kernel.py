@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from kernellab.backends.base import Backend, Unit
+from kernellab.backends.base import Backend, Program, Unit
 from kernellab.backends.cache import BoundedCache
 from kernellab.backends.cuda.array import DeviceArray
 from kernellab.backends.cuda.backend import CudaBackend
@@ -170,9 +170,13 @@ def prepare_launch(
         raise TypeError(f"{kernel.name} is a CUDA kernel: it takes grid= and block=, not threads")
     else:
         geometry = cuda_geometry(grid, block, shared)
-    macros = tuple(sorted(_macro(name, value, language) for name, value in (defines or {}).items()))
-    program = backend.program(Unit(kernel._source(), kernel.name, macros))
-    return Launch(backend, program, geometry, arguments)
+    return Launch(backend, load_program(kernel, backend, defines or {}), geometry, arguments)
+
+
+def load_program(kernel: Kernel, backend: Backend, defines: Mapping[str, Any]) -> Program:
+    """The kernel, compiled for `backend` under these macros."""
+    macros = sorted(_macro(name, value, kernel._language) for name, value in defines.items())
+    return backend.program(Unit(kernel._source(), kernel.name, tuple(macros)))
 
 
 def _macro(name: str, value: Any, language: str) -> tuple[str, str]:

@@ -12,9 +12,13 @@ class Divisor(ctypes.Structure):
 
 
 def divisor(value: int) -> Divisor:
+    return Divisor(*divisor_fields(value))
+
+
+def divisor_fields(value: int) -> tuple[int, int, int]:
     """Granlund and Montgomery's round-up method. From 2^31 up, only 64-bit division can use it."""
     shift = (value - 1).bit_length()
-    return Divisor(value, (((1 << shift) - value) << 32) // value + 1, shift)
+    return value, (((1 << shift) - value) << 32) // value + 1, shift
 
 
 def ceil_div(count: int, by: int) -> int:

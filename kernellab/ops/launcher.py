@@ -1,0 +1,125 @@
+"""Launches for operators, which must plan a new shape in a few microseconds.
+
+`prepare_launch` checks all that a user might get wrong, and takes a hundred. Here what depends on
+the build alone is done once, and a new shape costs one `struct.pack`.
+"""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from functools import cache
+from itertools import zip_longest
+from typing import Any
+
+from kernellab.backends.base import Array, Backend, Program, Stream
+from kernellab.backends.cache import BoundedCache
+from kernellab.backends.kernel import Kernel, load_program
+from kernellab.backends.launch import Dim3, Geometry, Launch
+from kernellab.backends.session import current
+from kernellab.ops.divisor import divisor_fields
+
+Fields = Mapping[str, Any]
+
+_INTEGER_CODES = {1: "b", 2: "h", 4: "i", 8: "q"}
+_FLOAT_CODES = {4: "f", 8: "d"}
+
+
+class Launcher:
+    """A kernel whose first parameters are addresses, with the names of the macros that it needs."""
+
+    def __init__(self, kernel: Kernel, *macro_names: str) -> None:
+        self._kernel, self._macro_names = kernel, macro_names
+        self._builds: BoundedCache[_Build] = BoundedCache(1024)
+
+    def prepare(
+        self,
+        backend: Backend,
+        macros: tuple[Hashable, ...],
+        grid: int | Dim3 | None,
+        block: int | Dim3 | None,
+        shared: int,
+        fields: Fields,
+    ) -> Launch:
+        """A launch to call as `launch(stream, *arrays)`. Pointers past those arrays are null.
+
+        `fields` gives the other parameters by name: a dict for a struct, a sequence for an array,
+        and a number for a `kl::Divisor`. A C++ kernel has no `grid`, and `block` is its threads.
+        """
+        build = self._builds.get((backend, macros))
+        if build is None:
+            defines = dict(zip(self._macro_names, macros, strict=True))
+            build = _Build(backend, load_program(self._kernel, backend, defines), fields)
+            self._builds.put((backend, macros), build)
+        if grid is None:
+            return _PlannedLaunch(build, Geometry(threads=block), fields)  # type: ignore[arg-type]
+        grid = grid if isinstance(grid, tuple) else (grid, 1, 1)
+        block = block if isinstance(block, tuple) else (block, 1, 1)  # type: ignore[assignment]
+        return _PlannedLaunch(build, Geometry(grid, block, shared), fields)  # type: ignore[arg-type]
+
+
+class _Build:
+    """One compilation, and how its parameters are packed."""
+
+    def __init__(self, backend: Backend, program: Program, fields: Fields) -> None:
+        self.backend, self.program = backend, program
+        names = [parameter.name for parameter in program.parameters]
+        first = min([names.index(name) for name in fields if name in names], default=len(names))
+        if set(fields) != set(names[first:]):
+            raise TypeError(f"{program.unit.name} takes {names[first:]}, but got {list(fields)}")
+        self.pointers = [parameter for parameter in program.parameters if parameter.is_pointer]
+        self.writes = [not parameter.is_const for parameter in self.pointers]
+        self.address_bytes = sum(parameter.size for parameter in program.parameters[:first])
+        codes, values, offset = ["="], [], self.address_bytes
+        for parameter in program.parameters[first:]:
+            padding, value = -offset % parameter.alignment, f"fields[{parameter.name!r}]"
+            offset += padding + parameter.size
+            if parameter.dtype is None and isinstance(fields[parameter.name], bytes):
+                code = f"{parameter.size}s"
+            elif parameter.dtype is None:
+                code, value = "qII", f"*divisor_fields({value})"
+            elif parameter.dtype.kind == "f":
+                code = _FLOAT_CODES[parameter.size]
+            else:
+                code = _INTEGER_CODES[parameter.size]
+                code = code if parameter.dtype.kind == "i" else code.upper()
+            codes.append(f"{padding}x{code}")
+            values.append(value)
+        # Written out as one expression, it takes a fifth of the time of a walk over the fields.
+        scope = {"pack": struct.Struct("".join(codes)).pack, "divisor_fields": divisor_fields}
+        self.pack: Callable[[Fields], bytes] = eval(
+            f"lambda fields: pack({', '.join(values)})", scope
+        )
+
+
+class _PlannedLaunch(Launch):
+    """It trusts its planner, and checks nothing."""
+
+    def __init__(self, build: _Build, geometry: Geometry, fields: Fields) -> None:
+        self.backend, self.program, self.geometry = build.backend, build.program, geometry
+        self._build, self._packed_fields = build, build.pack(fields)
+
+    def __call__(self, stream: Stream, *values: Any) -> None:
+        session = current.session
+        if session is not None and session.launches is not None:
+            session.launches.append(self)
+        pack = _address_packer(len(values), self._build.address_bytes)
+        packed = pack(*map(self.backend.address, values)) + self._packed_fields
+        self.program.run(self, packed, values, stream)
+
+    def arrays(self, values: Sequence[Any]) -> list[tuple[str, Array, bool]]:
+        pointers = self._build.pointers
+        return [
+            (pointers[n].name, array, not pointers[n].is_const)
+            if n < len(pointers)
+            else (f"reached[{n - len(pointers)}]", array, False)
+            for n, array in enumerate(values)
+        ]
+
+    def uses(self, values: Sequence[Any]) -> list[tuple[Any, bool | None]]:
+        return list(zip_longest(values, self._build.writes))
+
+
+@cache
+def _address_packer(count: int, nbytes: int) -> Callable[..., bytes]:
+    return struct.Struct(f"={count}Q{nbytes - 8 * count}x").pack
