@@ -38,8 +38,8 @@ class Diff(Code):
 def source(path: str | Path, function: str | None = None) -> Code:
     """A file, or its opening comment and one function.
 
-    The path may also start from the built-in labs ("sum/fused_cast.cu") or from the package
-    ("ops/reduce/rows.cu").
+    The path may also start from the built-in labs ("sum/cuda/fused_cast.cu", where the
+    "cuda/" or "cpu/" may be left out) or from the package ("ops/reduce/rows.cu").
     """
     lines = _lines(path, function)
     if Path(path).suffix == ".py":
@@ -62,10 +62,13 @@ def diff(before: str | Path, after: str | Path, function: str | None = None) -> 
 
 def _lines(path: str | Path, function: str | None) -> list[str]:
     places = [root / Path(path).expanduser() for root in (Path(), BUILT_IN_DIR, PACKAGE_DIR)]
+    places += [places[1].parent / folder / places[1].name for folder in ("cuda", "cpu")]
     file = next((place for place in places if place.is_file()), places[0])
     text = read_text(file)
     if function is None:
         return text.splitlines()
+    if file == BUILT_IN_DIR / file.parent.name / "lab.py":  # It stands for all of its lab's Python.
+        text += "".join(map(read_text, sorted(file.parent.glob("*.py"))))
     name = re.escape(function)
     if file.suffix == ".py":
         pattern, opening = rf"^def {name}\(.*\n(?:[ \t)].*\n|\n(?=[ \t]))*", ""

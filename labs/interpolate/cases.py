@@ -1,8 +1,6 @@
-"""The interpolate lab's checks and GPU workloads."""
+"""The resizes that the lab checks and times."""
 
-from typing import Any
-
-from resizing import case
+from resizing.cases import IMAGES, awkward_cases, case, cases, floats_only, original_cases
 
 IMAGE_MODES = ("nearest", "bilinear", "bicubic")
 FEATURES, PHOTOS, VIDEO = (32, 128, 64, 64), (64, 3, 500, 500), (16, 3, 1080, 1920)
@@ -25,7 +23,7 @@ UINT8_CHECKS = [
 ]
 
 
-def _each_mode(dtype: str, layout: str) -> list[dict[str, Any]]:
+def in_every_mode(dtype, layout):
     resizings = [(FEATURES, 128), (FEATURES, 32), ((1, *PHOTOS[1:]), 800), (PHOTOS, 800)]
     return [
         *(
@@ -38,12 +36,12 @@ def _each_mode(dtype: str, layout: str) -> list[dict[str, Any]]:
     ]
 
 
-WORKLOADS = [
+GPU_WORKLOADS = [
     *(
         workload
         for dtype in ("float32", "float16")
         for layout in ("cf", "cl")
-        for workload in _each_mode(dtype, layout)
+        for workload in in_every_mode(dtype, layout)
     ),
     case((4, 512, 320), [512], "float32", mode="linear"),
     # The shapes that the original authors timed.
@@ -68,6 +66,29 @@ UINT8_WORKLOADS = [
         (VIDEO, (224, 224), ANTIALIASED),
     ]
 ]
-HEADLINE = [
+GPU_HEADLINE = [
     case(FEATURES, (128, 128), "float32", mode="bilinear", layout=layout) for layout in ("cf", "cl")
 ]
+
+CPU_WORKLOADS = [
+    *original_cases("bilinear"),
+    *original_cases("bicubic"),
+    *awkward_cases("bilinear"),
+    *(
+        case((1, 3, *lengths), (224, 224), dtype, mode="bilinear", layout=layout, antialias=True)
+        for lengths in [(375, 500), (1080, 1920)]
+        for dtype, layout in [("uint8", "cl"), ("uint8", "cf"), ("float32", "cf")]
+    ),
+]
+CPU_HEADLINE = cases("bilinear", IMAGES[1:2], "float32", "cf", "cl")
+
+FORWARD = dict(
+    checks=CHECKS + UINT8_CHECKS,
+    workloads={"cuda": GPU_WORKLOADS + UINT8_WORKLOADS, "cpu": CPU_WORKLOADS},
+    headline={"cuda": GPU_HEADLINE, "cpu": CPU_HEADLINE},
+)
+BACKWARD = dict(
+    checks=CHECKS,
+    workloads={"cuda": GPU_WORKLOADS, "cpu": floats_only(CPU_WORKLOADS)},
+    headline={"cuda": GPU_HEADLINE, "cpu": CPU_HEADLINE},
+)

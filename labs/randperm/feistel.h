@@ -1,4 +1,4 @@
-// A keyed bijection of the numbers below n, for the CUDA and the C++ rung alike.
+// A keyed bijection of the numbers below n, for the CUDA and the C++ kernel alike.
 #pragma once
 #include "random_bits.h"
 

@@ -1,4 +1,4 @@
-// Idea: add float16 in float16. It has 11 bits, so 2048 + 1 is 2048: this rung is wrong on purpose.
+// Idea: add float16 in float16. It has 11 bits, so 2048 + 1 is 2048: this variant is wrong on purpose.
 // Mapping: gridDim.y blocks stride along each row, and each writes one total.
 // Traffic: 2 bytes per element.
 // Needs: blockDim.x a power of two.

@@ -4,7 +4,7 @@
 //   and a warp goes round for as long as its unluckiest thread.
 // Needs: n of at most 2^(2 * half_bits).
 #define INLINE __device__ __forceinline__
-#include "feistel.h"
+#include "../feistel.h"
 
 __global__ void keyed_bijection(ELEMENT* out, Bits64 n, Bits64 seed, int half_bits, int rounds) {
   const Bits64 index = (Bits64)blockIdx.x * blockDim.x + threadIdx.x;

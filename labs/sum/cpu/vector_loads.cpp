@@ -1,12 +1,12 @@
 // Idea: convert and add a whole vector at a time, and share the outputs among threads.
 // Mapping: x is (outer, length, inner); a task is a row if `inner` is 1, else a tile of columns.
 // Traffic: 2 bytes per element. A single output is a single task, and so gets one thread.
-// Needs: `tile` at most kMostTile.
+// Needs: `tile` at most kMaxTile.
 #include <kernellab/parallel.hpp>
 #include <kernellab/simd.hpp>
 
 using Doubles = kl::Vector<double>;
-constexpr int kLanes = kl::kLanes<double>, kMostTile = 4096;
+constexpr int kLanes = kl::kLanes<double>, kMaxTile = 4096;
 
 static double row_total(const kl::half* row, long long length) {
   const auto at = [&](long long i) { return kl::load<double>(row + i); };
@@ -22,7 +22,7 @@ static double row_total(const kl::half* row, long long length) {
 
 static void tile_totals(float* out, const kl::half* row, long long length, long long inner,
                         int width) {
-  double totals[kMostTile];
+  double totals[kMaxTile];
   for (int column = 0; column < width; ++column) totals[column] = 0;
   for (long long i = 0; i < length; ++i, row += inner) {
     int column = 0;

@@ -1,4 +1,4 @@
-"""The joins that the cat lab checks and times."""
+"""The joins that the lab checks and times."""
 
 
 def join(shape, lengths, dim=1, dtype="float16", layout="cl", **rest):

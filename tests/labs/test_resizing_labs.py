@@ -8,7 +8,7 @@ import kernellab as kl
 
 
 def test_atomic_scatter_is_inaccurate_only_in_float16():
-    """A rung that is declared inaccurate passes `verify` with any error, even a bug's."""
+    """A variant that is declared inaccurate passes `verify` with any error, even a bug's."""
     result = kl.verify("nearest-backward", variant="atomic_scatter", backend="emulator")
     inaccurate = [check for check in result.checks if check.outcome.status == "inaccurate"]
     assert inaccurate

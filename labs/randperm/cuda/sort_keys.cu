@@ -4,7 +4,7 @@
 //   less those that stay within a tile.
 // Needs: a power of two of entries, at least one tile, which is twice the block's threads.
 #define INLINE __device__ __forceinline__
-#include "random_bits.h"
+#include "../random_bits.h"
 
 struct alignas(16) Entry {
   Bits64 key, index;

@@ -5,7 +5,7 @@
 #include <kernellab/half.hpp>
 
 #define INLINE static inline
-#include "random_bits.h"
+#include "../random_bits.h"
 
 void fisher_yates(ELEMENT* out, long long n, Bits64 seed) {
   for (long long last = 0; last < n; ++last) {

@@ -6,7 +6,7 @@
 #include <kernellab/parallel.hpp>
 
 #define INLINE static inline
-#include "feistel.h"
+#include "../feistel.h"
 
 void keyed_bijection(ELEMENT* out, Bits64 n, Bits64 seed, int half_bits, int rounds) {
   kl::parallel_for(n, 1024, [&](long long begin, long long end) {

@@ -2,10 +2,10 @@
 //   Forward copies the row above. Backward first adds the rows up, which the compiler vectorises.
 // Mapping: a task is a row of the result.
 // Traffic: each array once, and one row in L1.
-// Needs: the tables of index_tables.cpp; backward, a gradient at most kMostWidth wide.
+// Needs: the tables of index_tables.cpp; backward, a gradient at most kMaxWidth wide.
 #include "host_nearest.hpp"
 
-constexpr int kMostWidth = 8192;
+constexpr int kMaxWidth = 8192;
 
 void forward(float* result, const float* input, int planes, Extent in, Extent out, const int* zs,
              const int* ys, const int* xs) {
@@ -24,7 +24,7 @@ void forward(float* result, const float* input, int planes, Extent in, Extent ou
 void backward(float* result, const float* grad, int planes, Extent in, Extent out, const int* zs,
               const int* ys, const int* xs) {
   for_each_row(planes, in, [&](int plane, int z, int y, bool) {
-    float columns[kMostWidth];
+    float columns[kMaxWidth];
     for (int k = 0; k < out.width; ++k) columns[k] = 0;
     for (int i = zs[z]; i < zs[z + 1]; ++i)
       for (int j = ys[y]; j < ys[y + 1]; ++j)

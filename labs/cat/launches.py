@@ -1,0 +1,78 @@
+"""Which joins each kernel can do, and how a join becomes a kernel's arguments."""
+
+import functools
+import itertools
+import math
+import struct
+
+import kernellab as kl
+
+from .problem import axis_order
+
+MAX_BATCH_INPUTS = 8
+
+
+def per_join(function):
+    """Make a variant, which gets all of a workload's joins, from a function of one join."""
+
+    @functools.wraps(function)
+    def variant(*arguments, **config):
+        *outs, joins, dim, layout = arguments
+        for out, arrays in zip(outs, joins, strict=True):
+            function(out, arrays, dim, layout, **config)
+
+    return variant
+
+
+def has_one_layout(joins, dim, layout):
+    return "+" not in layout
+
+
+def is_channels_last(joins, dim, layout):
+    return layout == "cl"
+
+
+def with_starts(arrays, dim):
+    """A (start, input) pair for each input that has elements. `start` counts along `dim`."""
+    starts = itertools.accumulate((x.shape[dim] for x in arrays), initial=0)
+    return [(start, x) for start, x in zip(starts, arrays, strict=False) if x.size]
+
+
+def strided_arguments(out, arrays, dim):
+    """For each input: itself, where it starts in `out`, and the kernels' `Axes`."""
+    out_strides = [stride // out.itemsize for stride in out.strides]
+    for start, x in with_starts(arrays, dim):
+        axes = (x.shape, [stride // x.itemsize for stride in x.strides], out_strides)
+        numbers = [n for values in axes for n in (*[1] * (5 - x.ndim), *values)]
+        yield x, start * out_strides[dim], struct.pack("15q", *numbers)
+
+
+def as_rows(out, arrays, dim, layout):
+    """The join in memory order: the number of rows, their width, and each (input, start, width)."""
+    order = axis_order(layout, out.ndim)
+    inner = math.prod(out.shape[axis] for axis in order[order.index(dim) + 1 :])
+    out_width = out.shape[dim] * inner
+    parts = [(x, start * inner, x.shape[dim] * inner) for start, x in with_starts(arrays, dim)]
+    return out.size // out_width, out_width, parts
+
+
+def by_way_of_channels_first(copy, join, out, arrays, dim):
+    """Join channels-last arrays with two variants: `copy` changes layout, and `join` joins."""
+    converted = [kl.scratch(x.shape, x.dtype) for x in arrays]
+    for target, x in zip(converted, arrays, strict=True):
+        copy(target, [[x]], dim, "cf")
+    joined = kl.scratch(out.shape, out.dtype)
+    join(joined, [converted], dim, "cf")
+    copy(out, [[joined]], dim, "cl")
+
+
+def launch_in_batches(kernel, out, arrays, dim, layout, block, per_thread):
+    """Launch `kernel` once for every eight inputs, with a row of the grid for each."""
+    rows, out_width, parts = as_rows(out, arrays, dim, layout)
+    for first in range(0, len(parts), MAX_BATCH_INPUTS):
+        batch, starts, widths = zip(*parts[first : first + MAX_BATCH_INPUTS], strict=True)
+        unused = MAX_BATCH_INPUTS - len(batch)
+        bounds = struct.pack("9I", *starts, *[starts[-1] + widths[-1]] * (unused + 1))
+        grid = (math.ceil(rows * max(widths) / (block * per_thread)), len(batch))
+        launch = dict(grid=grid, block=block, defines={"ELEMENT": out.dtype})
+        kernel.launch(out, rows, out_width, bounds, *batch, *[None] * unused, **launch)

@@ -1,0 +1,80 @@
+"""Which resizes each kernel can do, and how a resize becomes a kernel's arguments."""
+
+import math
+
+import numpy as np
+from resizing.launches import thread_per_item
+
+import kernellab as kl
+
+ROUND_TOTALS = kl.Kernel("cuda/tables.cu", "round_totals")
+
+TAPS = {"nearest": 1, "linear": 2, "bilinear": 2, "trilinear": 2, "bicubic": 4}
+MAX_SHARED_COLUMNS = 2048
+
+
+def has_tables(source, resize):
+    """Whether this is a resize of floats that float32 weights and 32-bit indices can do."""
+    largest = max(math.prod(resize.source_shape), math.prod(resize.target_shape))
+    return source.dtype.name in ("float16", "bfloat16", "float32") and largest < 2**30
+
+
+def has_formula(source, resize):
+    is_simple = resize.mode in TAPS and not resize.antialias and not resize.align_corners
+    return has_tables(source, resize) and is_simple
+
+
+def has_short_rows(source, resize):
+    fits = source.shape[-1] <= MAX_SHARED_COLUMNS
+    return has_tables(source, resize) and resize.layout != "cl" and fits
+
+
+def is_channels_last(source, resize):
+    return has_tables(source, resize) and resize.layout == "cl"
+
+
+def volume(array):
+    """An array's shape and strides as the kernels' `Volume`, which always has five axes."""
+    missing = 5 - array.ndim
+    strides = [stride // array.dtype.itemsize for stride in array.strides]
+    shape = (*array.shape[:2], *[1] * missing, *array.shape[2:])
+    return np.int64([*shape, *strides[:2], *[0] * missing, *strides[2:]]).tobytes()
+
+
+def starts_of(resize, axis):
+    return resize.table(axis)[0].astype(np.int32)
+
+
+def weights_of(resize, axis):
+    return resize.table(axis)[1].astype(np.float32)
+
+
+def axis_tables(resize):
+    arguments = []
+    for axis in range(3):
+        weights = kl.constant(weights_of, resize, axis)
+        arguments += [kl.constant(starts_of, resize, axis), weights, weights.shape[1]]
+    return arguments
+
+
+def warp_per_band(out, source, warps, rows=1):
+    """A launch with a warp for each band of `rows` rows, which has shared memory to blend them."""
+    height = out.shape[-2] if out.ndim > 3 else 1
+    bands = out.size // (height * out.shape[-1]) * math.ceil(height / rows)
+    shared = warps * rows * source.shape[-1] * 4
+    return {"grid": math.ceil(bands / warps), "block": (32, warps), "shared": shared}
+
+
+def gather(kernel, out, source, *arguments, defines=None, **geometry):
+    """Launch a kernel in which each element of `out` has one owner."""
+    defines = {"T": out.dtype, "INDEX": "int", **(defines or {})}
+    kernel.launch(out, source, volume(out), volume(source), *arguments, defines=defines, **geometry)
+
+
+def scatter(kernel, out, grad, *arguments, block, defines=None):
+    """Launch a kernel that adds into float32 totals, since a half type would fail the check."""
+    types = {"T": out.dtype, "INDEX": "int"}
+    totals = kl.scratch(out.size, "float32", zeroed=True)
+    arguments = (totals, grad, volume(out), volume(grad), *arguments)
+    kernel.launch(*arguments, defines=types | (defines or {}), **thread_per_item(grad.size, block))
+    ROUND_TOTALS.launch(out, totals, out.size, defines=types, **thread_per_item(out.size, block))
