@@ -19,9 +19,9 @@ import torch
 from publish_scripts import LAYOUTS, cpu_resize_tables
 
 import kernellab as kl
-from kernellab.harness.benchmark import STEADY_MALLOC
-from kernellab.harness.loading import load
-from kernellab.harness.machine import probe
+from kernellab.harness.commands.bench import STEADY_MALLOC
+from kernellab.harness.engine.machines import probe
+from kernellab.harness.lab.loading import load
 from kernellab.report import terminal
 
 (LAB,) = (each.lab for each in load("interpolate") if each.lab.name == "interpolate")

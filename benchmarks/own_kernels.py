@@ -24,10 +24,9 @@ import torch
 from recording import record
 
 import kernellab as kl
-from kernellab.harness import storage
-from kernellab.harness.comparison import compare
-from kernellab.harness.loading import load
-from kernellab.harness.selection import settings_text
+from kernellab.harness.commands.compare import compare
+from kernellab.harness.lab.loading import load
+from kernellab.harness.records import settings_text, storage
 
 LABS = Path(__file__).resolve().with_suffix("")
 UNCHANGED_RUNS = 7

@@ -6,8 +6,8 @@ from statistics import geometric_mean
 
 import publish_scripts
 
+from kernellab.harness.lab.recorded import runs_of
 from kernellab.harness.records import LARGE_BYTES
-from kernellab.harness.storage import recorded
 from kernellab.report import units
 from kernellab.report.bench_tables import ladder_table, lost_matches, matches
 from kernellab.report.blocks import Heading
@@ -28,7 +28,7 @@ PEERS = {
 @cache
 def run_on(device):
     """Every lab's run on one device, as one."""
-    runs = [recorded(lab)[device] for lab in LABS]
+    runs = [runs_of(lab)[device] for lab in LABS]
     libraries = {name: version for run in runs for name, version in run.libraries.items()}
     measurements = tuple(each for run in runs for each in run.measurements)
     return replace(runs[0], measurements=measurements, libraries=libraries)

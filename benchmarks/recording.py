@@ -8,7 +8,7 @@ from pathlib import Path
 import torch
 
 import kernellab as kl
-from kernellab.harness.machine import probe
+from kernellab.harness.engine.machines import probe
 
 
 def record(result):

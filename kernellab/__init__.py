@@ -11,9 +11,9 @@ if TYPE_CHECKING:
     from kernellab.backends.kernel import Kernel
     from kernellab.backends.session import constant, scratch
     from kernellab.errors import KernelLabError
+    from kernellab.harness.commands.tune.lookup import tuned_config
     from kernellab.harness.lab import Lab
-    from kernellab.harness.random_arrays import random_array
-    from kernellab.harness.tuning.lookup import tuned_config
+    from kernellab.harness.lab.random_arrays import random_array
     from kernellab.ops.cat import cat
     from kernellab.ops.interpolate import interpolate, interpolate_backward, interpolation_table
     from kernellab.ops.randperm import randperm
@@ -67,13 +67,13 @@ _HOMES = {
     "interpolation_table": "ops.interpolate",
     "mean": "ops.reduce",
     "prod": "ops.reduce",
-    "random_array": "harness.random_arrays",
+    "random_array": "harness.lab.random_arrays",
     "randperm": "ops.randperm",
     "scratch": "backends.session",
     "set_num_threads": "backends.cpu.threads",
     "sum": "ops.reduce",
     "tune": "api",
-    "tuned_config": "harness.tuning.lookup",
+    "tuned_config": "harness.commands.tune.lookup",
     "verify": "api",
 }
 

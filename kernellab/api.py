@@ -4,14 +4,19 @@ import sys
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeVar
 
-from kernellab.harness.benchmark import BenchOptions, run_bench
-from kernellab.harness.explain_kernels import CodeWanted
-from kernellab.harness.explaining import TRACED_ACCESSES, ExplainOptions, chosen_points, run_explain
-from kernellab.harness.loading import Target, load
-from kernellab.harness.selection import Selection
-from kernellab.harness.tuning.run import TuneOptions, run_tune
-from kernellab.harness.tuning.store import StorePath
-from kernellab.harness.verification import VerifyOptions, run_verify
+from kernellab.harness.commands.bench import BenchOptions, run_bench
+from kernellab.harness.commands.explain import (
+    TRACED_ACCESSES,
+    ExplainOptions,
+    chosen_points,
+    run_explain,
+)
+from kernellab.harness.commands.explain.kernels import CodeWanted
+from kernellab.harness.commands.tune import TuneOptions, run_tune
+from kernellab.harness.commands.tune.store import StorePath
+from kernellab.harness.commands.verify import VerifyOptions, run_verify
+from kernellab.harness.lab.loading import Target, load
+from kernellab.harness.lab.selection import Selection
 from kernellab.report import terminal
 from kernellab.report.results import (
     BenchResult,
@@ -50,9 +55,12 @@ def verify(
     """
     __tracebackhide__ = True
     selection = Selection(
-        variants=listed(variant), config=config or {}, dtypes=listed(dtype),
-        points=listed(case), parameters=parameters or {},
-    )  # fmt: skip
+        variants=listed(variant),
+        config=config or {},
+        dtypes=listed(dtype),
+        points=listed(case),
+        parameters=parameters or {},
+    )
     tool = "memcheck" if sanitize is True else sanitize or None
     options = VerifyOptions(listed(backend), seed, all_configs, listed(arch), tool, timeout)
     with terminal.progress_bar(terminal.open_console(stderr=True)) as progress:
@@ -84,14 +92,24 @@ def bench(
     """Time a lab on the GPU if there is one, else on the CPU. `check` and `show` are `verify`'s."""
     __tracebackhide__ = True
     selection = Selection(
-        variants=listed(variant), shipped_only=shipped, config=config or {},
-        default_configs_only=default_configs, dtypes=listed(dtype), points=listed(workload),
+        variants=listed(variant),
+        shipped_only=shipped,
+        config=config or {},
+        default_configs_only=default_configs,
+        dtypes=listed(dtype),
+        points=listed(workload),
         parameters=parameters or {},
-    )  # fmt: skip
+    )
     options = BenchOptions(
-        backend, seed, all_workloads, quick, peers or compile, 0 if compile else None, threads,
+        backend,
+        seed,
+        all_workloads,
+        quick,
+        peers or compile,
+        0 if compile else None,
+        threads,
         timeout,
-    )  # fmt: skip
+    )
     with terminal.progress_bar(terminal.open_console(stderr=True)) as progress:
         run = run_bench(load(lab), selection, options, progress)
     return _deliver(BenchResult(**vars(run)), check, show)
@@ -125,9 +143,13 @@ def tune(
     """
     __tracebackhide__ = True
     selection = Selection(
-        variants=listed(variant), shipped_only=shipped, config=config or {},
-        dtypes=listed(dtype), points=listed(workload), parameters=parameters or {},
-    )  # fmt: skip
+        variants=listed(variant),
+        shipped_only=shipped,
+        config=config or {},
+        dtypes=listed(dtype),
+        points=listed(workload),
+        parameters=parameters or {},
+    )
     timing = BenchOptions(backend, seed, threads=threads, timeout_s=timeout)
     options = TuneOptions(timing, trials, seconds, store, fresh, scheduler)
     with terminal.progress_bar(terminal.open_console(stderr=True)) as progress:
@@ -161,10 +183,14 @@ def explain(
     """
     __tracebackhide__ = True
     selection = Selection(
-        variants=listed(variant), shipped_only=shipped, config=config or {},
-        default_configs_only=not all_configs, dtypes=listed(dtype),
-        points=chosen_points(listed(workload), listed(case)), parameters=parameters or {},
-    )  # fmt: skip
+        variants=listed(variant),
+        shipped_only=shipped,
+        config=config or {},
+        default_configs_only=not all_configs,
+        dtypes=listed(dtype),
+        points=chosen_points(listed(workload), listed(case)),
+        parameters=parameters or {},
+    )
     code = CodeWanted(arch, ptx, sass)
     options = ExplainOptions(code, seed, bool(listed(case)), TRACED_ACCESSES, timeout)
     with terminal.progress_bar(terminal.open_console(stderr=True)) as progress:

@@ -13,8 +13,8 @@ import nbformat
 from nbclient import NotebookClient
 from nbclient.exceptions import CellExecutionError
 
-from kernellab.harness.loading import BUILT_IN_DIR
-from kernellab.harness.worker import usable_cores
+from kernellab.harness.lab.loading import BUILT_IN_DIR
+from kernellab.harness.process.worker import usable_cores
 from kernellab.notebook.measuring import has_gpu
 
 HOME = Path(__file__).resolve().parent

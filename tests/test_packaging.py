@@ -42,7 +42,7 @@ def test_commands_work_from_an_installed_package(source, tmp_path):
         environment = {**os.environ, "PYTHONPATH": str(site)}
         return run(sys.executable, *arguments, cwd=elsewhere, env=environment)
 
-    where = "from kernellab.harness.loading import BUILT_IN_DIR; print(BUILT_IN_DIR)"
+    where = "from kernellab.harness.lab.loading import BUILT_IN_DIR; print(BUILT_IN_DIR)"
     assert python("-c", where).strip() == str(site / "kernellab/labs")
     one_rung = ("nearest", "--lab", "nearest", "--shipped", "--dtype", "float32")
     assert "emulator" in python("-m", "kernellab", "verify", *one_rung)

@@ -51,11 +51,11 @@ def bench(
     ] = False,
 ) -> None:
     """Time every rung and config against the machine's limit."""
-    from kernellab.harness import storage
-    from kernellab.harness.benchmark import BenchOptions, run_bench, run_once
-    from kernellab.harness.loading import load
-    from kernellab.harness.records import LARGE_BYTES
-    from kernellab.harness.selection import Selection
+    from kernellab.harness.commands.bench import BenchOptions, run_bench, run_once
+    from kernellab.harness.lab import recorded
+    from kernellab.harness.lab.loading import load
+    from kernellab.harness.lab.selection import Selection
+    from kernellab.harness.records import LARGE_BYTES, storage
     from kernellab.report import bench_tables, exports, terminal
     from kernellab.report.blocks import Note
 
@@ -63,9 +63,15 @@ def bench(
         from kernellab.report.page import bench_page
 
     selection = Selection(
-        names(lab), names(variant), shipped, settings(config), default_configs, names(dtype),
-        workload or (), settings(parameters),
-    )  # fmt: skip
+        names(lab),
+        names(variant),
+        shipped,
+        settings(config),
+        default_configs,
+        names(dtype),
+        workload or (),
+        settings(parameters),
+    )
     compile_from = 0 if compile_torch else LARGE_BYTES if compile_large else None
     peers = peers or compile_from is not None
     chosen = BenchOptions(
@@ -79,24 +85,25 @@ def bench(
         terminal.show(bench_tables.once_report(title, row), console)
         options.finish(row.outcome.status.failed, row.outcome.status.passed)
 
-    most_configs = (
-        None if detail else 0 if all_workloads else None if targets else _OVERVIEW_CONFIGS
-    )
+    max_configs = None if detail else 0 if all_workloads else None if targets else _OVERVIEW_CONFIGS
     with terminal.progress_bar(console) as progress:
         run = run_bench(
-            loaded, selection, chosen, progress,
-            lambda each: terminal.show(bench_tables.workload_report(each, most_configs), console),
-        )  # fmt: skip
+            loaded,
+            selection,
+            chosen,
+            progress,
+            lambda each: terminal.show(bench_tables.workload_report(each, max_configs), console),
+        )
     terminal.show(bench_tables.summary_report(run), console)
     if json:
         storage.save(run, json)
     if csv:
         storage.write_text(csv, exports.as_csv(run))
     if markdown:
-        report = bench_tables.bench_report(run, most_configs)
+        report = bench_tables.bench_report(run, max_configs)
         storage.write_text(markdown, exports.as_markdown(report))
     if html:
-        storage.write_text(html, bench_page(run, most_configs))
-    for path in storage.record(run, loaded) if record else ():
+        storage.write_text(html, bench_page(run, max_configs))
+    for path in recorded.record(run, loaded) if record else ():
         terminal.show([Note(f"Recorded in {path}")], console)
     options.finish(bool(run.failures), run.executed)

@@ -33,7 +33,8 @@ def compare(
     markdown: options.Markdown = None,
 ) -> None:
     """Say which rows of a benchmark got faster or slower. Exit with 1 on a regression."""
-    from kernellab.harness import comparison, storage
+    from kernellab.harness.commands import compare as comparison
+    from kernellab.harness.records import storage
     from kernellab.report import exports, terminal
     from kernellab.report.compare_tables import compare_report
 

@@ -10,7 +10,7 @@ def doctor() -> None:
     if sys.platform != "linux":
         raise ValueError("kernellab needs Linux: use WSL2, or the repository's dev container")
 
-    from kernellab.harness.health import examine
+    from kernellab.harness.commands.doctor import examine
     from kernellab.report import terminal
     from kernellab.report.blocks import Column, Line, Table, Tone
 

@@ -40,20 +40,26 @@ def explain(
 ) -> None:
     """Model why one CUDA rung beats another, with no GPU."""
     from kernellab.backends.registry import canonical_name
-    from kernellab.harness import storage
-    from kernellab.harness.explain_kernels import CodeWanted
-    from kernellab.harness.explaining import ExplainOptions, chosen_points, run_explain
-    from kernellab.harness.loading import load
-    from kernellab.harness.selection import Selection
+    from kernellab.harness.commands.explain import ExplainOptions, chosen_points, run_explain
+    from kernellab.harness.commands.explain.kernels import CodeWanted
+    from kernellab.harness.lab.loading import load
+    from kernellab.harness.lab.selection import Selection
+    from kernellab.harness.records import storage
     from kernellab.report import exports, terminal
     from kernellab.report.explain_tables import explain_report
 
     if canonical_name(backend) not in ("cuda", "emulator"):
         raise ValueError(f"explain models CUDA kernels, so it has nothing to say about {backend}")
     selection = Selection(
-        names(lab), names(variant), shipped, settings(config), not all_configs, names(dtype),
-        chosen_points(workload or (), case or ()), settings(parameters),
-    )  # fmt: skip
+        names(lab),
+        names(variant),
+        shipped,
+        settings(config),
+        not all_configs,
+        names(dtype),
+        chosen_points(workload or (), case or ()),
+        settings(parameters),
+    )
     chosen = ExplainOptions(CodeWanted(arch, ptx, sass), seed, bool(case), timeout_s=timeout)
     console = terminal.open_console()
     with terminal.progress_bar(console) as progress:

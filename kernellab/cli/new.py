@@ -18,7 +18,7 @@ def new(
     folder: Annotated[Path, typer.Argument(metavar="NAME", help="The lab's name, or a path.")],
 ) -> None:
     """Write a working lab, with a CUDA and a C++ kernel, in a folder of this name."""
-    from kernellab.harness.storage import write_text
+    from kernellab.harness.records.storage import write_text
 
     folder = folder.expanduser()
     if folder.suffix.lower() in (".py", ".cu", ".cpp"):

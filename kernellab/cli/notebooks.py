@@ -13,7 +13,7 @@ def notebooks(
     """Copy the notebooks to a folder. A file that is already there is never overwritten."""
     from kernellab.backends.cache import write_atomically
     from kernellab.errors import KernelLabError
-    from kernellab.harness.loading import BUILT_IN_DIR
+    from kernellab.harness.lab.loading import BUILT_IN_DIR
 
     home, folder = BUILT_IN_DIR.with_name("notebooks"), folder.expanduser()
     for file in [*sorted(home.glob("*.ipynb")), *sorted(home.glob("results/*.json"))]:

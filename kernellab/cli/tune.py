@@ -45,12 +45,12 @@ def tune(
     markdown: options.Markdown = None,
 ) -> None:
     """Find each rung's fastest right config. A run that is stopped resumes."""
-    from kernellab.harness import storage
-    from kernellab.harness.benchmark import BenchOptions
-    from kernellab.harness.loading import load
-    from kernellab.harness.selection import Selection
-    from kernellab.harness.tuning.run import TuneOptions, run_tune
-    from kernellab.harness.tuning.store import store_path
+    from kernellab.harness.commands.bench import BenchOptions
+    from kernellab.harness.commands.tune import TuneOptions, run_tune
+    from kernellab.harness.commands.tune.store import store_path
+    from kernellab.harness.lab.loading import load
+    from kernellab.harness.lab.selection import Selection
+    from kernellab.harness.records import storage
     from kernellab.report import exports, terminal, tune_exports
     from kernellab.report.tune_tables import tune_report
 
@@ -60,9 +60,14 @@ def tune(
     if len(set(files)) < len(files):
         raise ValueError("the store and each output need a file of their own")
     selection = Selection(
-        labs=names(lab), variants=names(variant), shipped_only=shipped, config=settings(config),
-        dtypes=names(dtype), points=workload or (), parameters=settings(parameters),
-    )  # fmt: skip
+        labs=names(lab),
+        variants=names(variant),
+        shipped_only=shipped,
+        config=settings(config),
+        dtypes=names(dtype),
+        points=workload or (),
+        parameters=settings(parameters),
+    )
     bench = BenchOptions(backend, seed, threads=threads, timeout_s=timeout)
     chosen = TuneOptions(bench, trials, seconds, store, fresh, scheduler)
     console = terminal.open_console()

@@ -45,17 +45,23 @@ def verify(
     markdown: options.Markdown = None,
 ) -> None:
     """Check every rung against its lab's reference."""
-    from kernellab.harness import storage
-    from kernellab.harness.loading import load
-    from kernellab.harness.selection import Selection
-    from kernellab.harness.verification import VerifyOptions, run_verify
+    from kernellab.harness.commands.verify import VerifyOptions, run_verify
+    from kernellab.harness.lab.loading import load
+    from kernellab.harness.lab.selection import Selection
+    from kernellab.harness.records import storage
     from kernellab.report import exports, terminal
     from kernellab.report.verify_tables import verify_report
 
     selection = Selection(
-        names(lab), names(variant), shipped, settings(config), default_configs, names(dtype),
-        case or (), settings(parameters),
-    )  # fmt: skip
+        names(lab),
+        names(variant),
+        shipped,
+        settings(config),
+        default_configs,
+        names(dtype),
+        case or (),
+        settings(parameters),
+    )
     tool = tool or ("memcheck" if sanitize else None)
     chosen = VerifyOptions(names(backend), seed, all_configs, names(arch), tool, timeout, jobs)
     console = terminal.open_console()

@@ -7,8 +7,8 @@ from itertools import dropwhile
 from pathlib import Path
 
 from kernellab.backends.sources import read_text
-from kernellab.harness.loading import BUILT_IN_DIR
-from kernellab.harness.mistakes import PACKAGE_DIR
+from kernellab.harness.lab.loading import BUILT_IN_DIR
+from kernellab.harness.lab.mistakes import PACKAGE_DIR
 from kernellab.report.blocks import Listing, Tone
 from kernellab.report.exports import as_markdown
 from kernellab.report.markup import toned_listing

@@ -15,14 +15,13 @@ from kernellab import api
 from kernellab.backends.cache import cache_dir
 from kernellab.backends.registry import canonical_name
 from kernellab.errors import UnavailableError
-from kernellab.harness import loading, storage
-from kernellab.harness.lab import Lab
-from kernellab.harness.loading import Target
-from kernellab.harness.machine import probe
-from kernellab.harness.mistakes import LabError
-from kernellab.harness.records import BenchRun, Machine, Measurement
-from kernellab.harness.selection import Selection, workload_points
-from kernellab.harness.worker import Worker
+from kernellab.harness.engine.machines import probe
+from kernellab.harness.lab import Lab, loading, recorded
+from kernellab.harness.lab.loading import Target
+from kernellab.harness.lab.mistakes import LabError
+from kernellab.harness.lab.selection import Selection, workload_points
+from kernellab.harness.process.worker import Worker
+from kernellab.harness.records import BenchRun, Machine, Measurement, storage
 from kernellab.report.blocks import Note
 from kernellab.report.readings import origin
 from kernellab.report.results import BenchResult, Report
@@ -80,9 +79,16 @@ def measure(
         return BenchResult(**vars(run))
     with sole_use(backend):
         result = api.bench(
-            lab, backend=backend, workload=workload, variant=variant, dtype=dtype,
-            default_configs=default_configs, peers=peers, threads=threads, show=False,
-        )  # fmt: skip
+            lab,
+            backend=backend,
+            workload=workload,
+            variant=variant,
+            dtype=dtype,
+            default_configs=default_configs,
+            peers=peers,
+            threads=threads,
+            show=False,
+        )
     if recording and backend == "cuda" and not Path(recording).expanduser().exists():
         storage.save(result, recording)
     display(Report([Note(f"Checked and timed in this notebook. {origin(result)}.", "quiet")]))
@@ -93,7 +99,7 @@ def _recorded(
     target: Target, selection: Selection, peers: bool, file: str | os.PathLike[str] | None
 ) -> BenchRun:
     labs = selection.choose_labs(loading.load(target))
-    runs = [storage.read(file)] if file else storage.recorded(target).values()
+    runs = [storage.read(file)] if file else recorded.runs_of(target).values()
     on_gpus = (run for run in runs if isinstance(run, BenchRun) and run.machine.backend == "cuda")
     wanted = {key: rungs for each in labs for key, rungs in _wanted(each.lab, selection)}
     if not wanted:

@@ -7,12 +7,12 @@ from typing import Any
 import ipywidgets
 from IPython.display import display
 
-from kernellab.harness.selection import settings_text
+from kernellab.harness.records import settings_text
 from kernellab.report.charts.canvas import Chart
 from kernellab.report.markup import escaped
 from kernellab.report.results import ExplainResult
 
-_MOST_KEPT_PICTURES = 128
+_MAX_KEPT_PICTURES = 128
 
 
 def sliders(
@@ -32,16 +32,18 @@ def sliders(
     controls = {
         key: ipywidgets.SelectionSlider(
             options=sorted(values) if all(type(each) is int for each in values) else values,
-            value=first[key], description=key, continuous_update=False,
+            value=first[key],
+            description=key,
+            continuous_update=False,
         )
         for key, values in options.items()
-    }  # fmt: skip
+    }
 
     def charts(config: dict[str, Any]) -> Sequence[Chart]:
         drawn = draw(config)
         return [drawn] if isinstance(drawn, Chart) else drawn
 
-    @lru_cache(_MOST_KEPT_PICTURES)
+    @lru_cache(_MAX_KEPT_PICTURES)
     def rendered(*values: Any) -> str:
         config = dict(zip(controls, values, strict=True))
         try:

@@ -4,23 +4,30 @@ from collections.abc import Iterator, Sequence
 from statistics import geometric_mean
 from typing import NamedTuple
 
-from kernellab.harness.records import LARGE_BYTES, BenchRun, Measurement, Row, Status, Timing
-from kernellab.harness.selection import settings_text
+from kernellab.harness.records import (
+    LARGE_BYTES,
+    BenchRun,
+    Measurement,
+    Row,
+    Status,
+    Timing,
+    settings_text,
+)
 from kernellab.report import units
 from kernellab.report.blocks import Block, Column, Heading, Line, Note, Table, Tone
 from kernellab.report.verify_tables import clipped
 
 _LOSS_RATIO = 1.05
-_MOST_LOSSES_SHOWN = 12
+_MAX_LOSSES_SHOWN = 12
 _LEGEND = (
     "Times are medians in µs; ± is half the interquartile range. limit: the limit's time over the "
     "row's. gain: over the first rung. error: against float64. extra: memory beyond the output."
 )
 
 
-def bench_report(run: BenchRun, most_configs: int | None = None) -> list[Block]:
-    """`most_configs` trims each rung's table of configs; 0 leaves those tables out."""
-    tables = (block for each in run.measurements for block in workload_report(each, most_configs))
+def bench_report(run: BenchRun, max_configs: int | None = None) -> list[Block]:
+    """`max_configs` trims each rung's table of configs; 0 leaves those tables out."""
+    tables = (block for each in run.measurements for block in workload_report(each, max_configs))
     return [*tables, *summary_report(run)]
 
 
@@ -37,19 +44,19 @@ def _kernels(row: Row) -> str:
     return " + ".join(each.kernel + f" ×{each.count}" * (each.count > 1) for each in launches)
 
 
-def workload_report(each: Measurement, most_configs: int | None = None) -> list[Block]:
+def workload_report(each: Measurement, max_configs: int | None = None) -> list[Block]:
     work = f", {each.flops / 1e9:.3g} GFLOP" if each.flops else ""
     blocks: list[Block] = [
         Heading(f"{each.lab}: {each.workload} ({units.size(each.bytes)}{work})"),
         ladder_table(each),
     ]
-    if most_configs != 0:
+    if max_configs != 0:
         rungs = (
             row
             for row in each.ladder()
             if row.config or any(launch_cells(row)) or each.configs(row.name)[1:]
         )
-        blocks += [config_table(each, row.name, most_configs) for row in rungs]
+        blocks += [config_table(each, row.name, max_configs) for row in rungs]
     said = set()
     for row in each.rows:
         outcome = row.outcome
@@ -97,14 +104,14 @@ def ladder_table(each: Measurement) -> Table:
     return Table(columns, lines).without_empty_columns()
 
 
-def config_table(each: Measurement, rung: str, most_configs: int | None = None) -> Table:
+def config_table(each: Measurement, rung: str, max_configs: int | None = None) -> Table:
     """Fastest first. Trimmed, it keeps the leaders, the slowest, the default and the failures."""
     every = sorted(each.configs(rung), key=lambda row: row.time_us)
     timed = [row for row in every if row.timing]
     keys = list(dict.fromkeys(key for row in every for key in row.config))
     lines = []
     for place, (row, rank) in enumerate(zip(every, _ranks(every), strict=True)):
-        if most_configs and most_configs - 1 <= place < len(timed) - 1 and not row.is_default:
+        if max_configs and max_configs - 1 <= place < len(timed) - 1 and not row.is_default:
             continue
         values = ",".join(str(row.config.get(key, "-")) for key in keys)
         remarks = _remarks(row, rank if len(timed) > 1 else "")
@@ -168,9 +175,11 @@ def _ranks(rows: Sequence[Row]) -> list[str]:
     contenders = [row for row in rows if row.timing and not row.is_inaccurate]
     best = min(contenders, key=lambda row: row.time_us, default=None)
     leaders = {
-        id(row) for row in contenders if best and best.timing and row.timing
+        id(row)
+        for row in contenders
+        if best and best.timing and row.timing
         if row.timing.ties(best.timing)
-    }  # fmt: skip
+    }
     return [("tie" if len(leaders) > 1 else "best") * (id(row) in leaders) for row in rows]
 
 
@@ -268,5 +277,5 @@ def _losses(group: Sequence[Measurement]) -> Iterator[Block]:
             Column("peer µs"),
             Column("", False),
         ]
-        title = f"The worst {_MOST_LOSSES_SHOWN} losses" if lines[_MOST_LOSSES_SHOWN:] else "Losses"
-        yield Table(columns, lines[:_MOST_LOSSES_SHOWN], title)
+        title = f"The worst {_MAX_LOSSES_SHOWN} losses" if lines[_MAX_LOSSES_SHOWN:] else "Losses"
+        yield Table(columns, lines[:_MAX_LOSSES_SHOWN], title)

@@ -2,15 +2,15 @@
 
 from collections import Counter
 
-from kernellab.harness.comparison import Change, Comparison, Verdict
-from kernellab.harness.selection import settings_text
+from kernellab.harness.commands.compare import Change, Comparison, Verdict
+from kernellab.harness.records import settings_text
 from kernellab.report import units
 from kernellab.report.blocks import Block, Column, Heading, Line, Note, Table, Tone
 from kernellab.report.verify_tables import clipped
 
 # A pull request's comment holds 65,536 characters.
-_MOST_ROWS = 100
-_MOST_MESSAGES = 5
+_MAX_ROWS = 100
+_MAX_MESSAGES = 5
 _TONES: dict[Verdict, Tone] = {
     Verdict.NEWLY_FAILING: "bad",
     Verdict.SLOWER: "bad",
@@ -25,7 +25,7 @@ def compare_report(comparison: Comparison, *, detail: bool = False) -> list[Bloc
     counts = Counter(change.verdict for change in comparison.changes)
     old, new = comparison.old.summary(), comparison.new.summary()
     changes = sorted(comparison.changes, key=_urgency)
-    shown = changes if detail else changes[:_MOST_ROWS]
+    shown = changes if detail else changes[:_MAX_ROWS]
     columns = [Column(name, False) for name in ("verdict", "workload", "rung", "config")]
     columns += map(Column, ("old µs", "new µs", "change", "noise"))
     title = f"The first {len(shown)} of {len(changes):,} rows" * (len(shown) < len(changes))
@@ -36,7 +36,7 @@ def compare_report(comparison: Comparison, *, detail: bool = False) -> list[Bloc
         Table(columns, list(map(_line, shown)), title).without_empty_columns(),
     ]
     failures = [(each, each.failure) for each in shown if each.verdict.is_alarm and each.failure]
-    for change, failure in failures[: None if detail else _MOST_MESSAGES]:
+    for change, failure in failures[: None if detail else _MAX_MESSAGES]:
         name = f"{change.row.name} {settings_text(change.row.config)}".strip()
         blocks.append(Note(f"{name} on {change.workload}: {failure.status}", "bad"))
         blocks.append(clipped(failure.message))
@@ -69,8 +69,13 @@ def _config_text(change: Change) -> str:
 def _line(change: Change) -> Line:
     ratio = _ratio(change)
     cells = [
-        change.verdict.value, f"{change.lab}: {change.workload}", change.row.name,
-        _config_text(change), units.figure(change.old_us), units.figure(change.new_us),
-        f"{ratio - 1:+.1%}" if ratio else "", units.percent(change.noise, 1),
-    ]  # fmt: skip
+        change.verdict.value,
+        f"{change.lab}: {change.workload}",
+        change.row.name,
+        _config_text(change),
+        units.figure(change.old_us),
+        units.figure(change.new_us),
+        f"{ratio - 1:+.1%}" if ratio else "",
+        units.percent(change.noise, 1),
+    ]
     return Line(cells, _TONES.get(change.verdict, "plain"))

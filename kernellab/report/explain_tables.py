@@ -4,17 +4,16 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 
 from kernellab.backends.emulator.records import WARP_SIZE
-from kernellab.harness.explain_bottleneck import SMALL_BYTES
-from kernellab.harness.explain_records import Access, ExplainRun, Explanation, KernelModel
-from kernellab.harness.records import Status
-from kernellab.harness.selection import settings_text
+from kernellab.harness.commands.explain.bottleneck import SMALL_BYTES
+from kernellab.harness.records import Status, settings_text
+from kernellab.harness.records.explain import Access, ExplainRun, Explanation, KernelModel
 from kernellab.report import units
 from kernellab.report.blocks import Block, Column, Heading, Line, Listing, Note, Table
 from kernellab.report.verify_tables import clipped
 
-_MOST_DETAILED_ROWS = 12
-_MOST_LINES = 12
-_MOST_NEXT_SUSPECTS = 2
+_MAX_DETAILED_ROWS = 12
+_MAX_LINES = 12
+_MAX_NEXT_SUSPECTS = 2
 _SOURCE_WIDTH = 44
 
 
@@ -26,7 +25,7 @@ def explain_report(run: ExplainRun) -> list[Block]:
         blocks.append(Heading(f"{lab}: {workload}, modelled for {run.architecture}"))
         if modelled:
             blocks += [traffic_table(modelled), code_table(modelled)]
-        if len(modelled) > _MOST_DETAILED_ROWS:
+        if len(modelled) > _MAX_DETAILED_ROWS:
             blocks.append(Note("Choose fewer rungs or configs to see their lines.", "quiet"))
             blocks += [Note(f"{_name(row)}: {row.reason}") for row in modelled]
             blocks += [part for row in modelled for each in row.kernels for part in _code(each)]
@@ -109,7 +108,7 @@ def code_table(rows: Sequence[Explanation]) -> Table:
 def _details(row: Explanation) -> Iterator[Block]:
     yield Heading(_name(row))
     yield Note(f"Likely bottleneck: {row.bottleneck}. {row.reason}")
-    for name, reason in list(row.next_suspects.items())[:_MOST_NEXT_SUSPECTS]:
+    for name, reason in list(row.next_suspects.items())[:_MAX_NEXT_SUSPECTS]:
         yield Note(f"Then {name}. {reason}", "quiet")
     for kernel in row.kernels:
         if kernel.accesses:
@@ -145,7 +144,7 @@ def _line_table(kernel: KernelModel) -> Table:
         is_poor = (used or 1) < 0.5 and access.sectors > 2 * access.requests
         return Line(cells, "warning" if is_poor or access.conflict_ways >= 2 else "plain")
 
-    busiest = sorted(kernel.accesses, key=lambda each: -each.wavefronts)[:_MOST_LINES]
+    busiest = sorted(kernel.accesses, key=lambda each: -each.wavefronts)[:_MAX_LINES]
     counts = ("requests", "sectors/req", "fetched", "used", "conflicts", "on one address", "idle")
     columns = [Column("line", False), Column("access", False), *map(Column, counts)]
     columns.append(Column("source", False, is_optional=True))
@@ -157,7 +156,7 @@ def _line_table(kernel: KernelModel) -> Table:
         f"{kernel.blocks_run:,} of {kernel.blocks:,} blocks run"
         * (kernel.blocks_run < kernel.blocks),
         "cut short, so its counts are too low" * kernel.cut_short,
-        f"its {_MOST_LINES} busiest accesses" * (len(kernel.accesses) > _MOST_LINES),
+        f"its {_MAX_LINES} busiest accesses" * (len(kernel.accesses) > _MAX_LINES),
     ]
     lines = [line(access) for access in kernel.accesses if access in busiest]
     return _table(columns, lines, ", ".join(filter(None, facts)))

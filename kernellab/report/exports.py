@@ -7,8 +7,7 @@ from collections.abc import Iterable, Iterator
 from itertools import groupby
 from xml.etree import ElementTree
 
-from kernellab.harness.records import BenchRun, Status, VerifyRun
-from kernellab.harness.selection import settings_text
+from kernellab.harness.records import BenchRun, Status, VerifyRun, settings_text
 from kernellab.report.blocks import Block, Heading, Listing, Note, Table, printable
 
 # An underscore within a word starts no emphasis, and most names here have one.

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from kernellab.harness.lab import Lab, Variant
-from kernellab.harness.selection import Point, Selection, ladder, workload_points
+from kernellab.harness.lab.selection import Point, Selection, ladder, workload_points
 from kernellab.report.blocks import Block, Column, Heading, Line, Note, Table
 
 _BACKENDS = ("cuda", "cpu")

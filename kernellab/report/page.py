@@ -11,8 +11,8 @@ from kernellab.report.charts.canvas import Chart
 from kernellab.report.markup import as_html, escaped
 from kernellab.report.readings import origin
 
-_MOST_CHARTED_WORKLOADS = 24
-_LEAST_SIZES_FOR_A_CURVE = 4
+_MAX_CHARTED_WORKLOADS = 24
+_MIN_SIZES_FOR_A_CURVE = 4
 _STYLE = """
 body { font: 14px/1.45 system-ui, sans-serif; color: #222; max-width: 72em; margin: 2em auto; }
 section { border-top: 1px solid #ccc; margin: 1.5em 1em 0; overflow-x: auto; }
@@ -24,14 +24,14 @@ img { margin: 1em 0; }
 """
 
 
-def bench_page(run: BenchRun, most_configs: int | None = None) -> str:
+def bench_page(run: BenchRun, max_configs: int | None = None) -> str:
     """Every workload gets its tables. Of a long run, only the headline ones get charts too."""
     charted = sorted(run.measurements, key=lambda each: not each.is_headline)
-    if len(charted) > _MOST_CHARTED_WORKLOADS:
-        charted = [each for each in charted[:_MOST_CHARTED_WORKLOADS] if each.is_headline]
+    if len(charted) > _MAX_CHARTED_WORKLOADS:
+        charted = [each for each in charted[:_MAX_CHARTED_WORKLOADS] if each.is_headline]
     sections = [as_html(summary_report(run)) + "".join(map(Chart.html, _lab_charts(run)))]
     for each in run.measurements:
-        heading, *tables = workload_report(each, most_configs)
+        heading, *tables = workload_report(each, max_configs)
         charts = _workload_charts(run, each) if any(each is one for one in charted) else ()
         sections.append(as_html([heading]) + "".join(map(Chart.html, charts)) + as_html(tables))
     title = escaped(f"kernellab bench. {origin(run)}")
@@ -47,7 +47,7 @@ def _lab_charts(run: BenchRun) -> Iterator[Chart]:
     for lab in dict.fromkeys(each.lab for each in run.measurements):
         timed = tuple(each for each in run.measurements if each.lab == lab and each.shipped_row())
         part = replace(run, measurements=timed)
-        if len({each.bytes for each in timed}) >= _LEAST_SIZES_FOR_A_CURVE:
+        if len({each.bytes for each in timed}) >= _MIN_SIZES_FOR_A_CURVE:
             peers = (row.name for each in timed for row in each.peers())
             yield speed.bandwidth(part, [timed[0].shipped, *peers], joined=False)
         if timed and all(each.compute_us and each.copy for each in timed):

@@ -6,10 +6,10 @@ from typing import Any
 
 from kernellab.backends.layout import HostArray
 from kernellab.errors import KernelLabError
-from kernellab.harness.explain_records import ExplainRun, Explanation
-from kernellab.harness.records import BenchRun, VerifyRun
-from kernellab.harness.selection import as_scalars, label_holds
-from kernellab.harness.tuning.records import TuneRun
+from kernellab.harness.lab.selection import label_holds
+from kernellab.harness.records import BenchRun, VerifyRun, as_scalars
+from kernellab.harness.records.explain import ExplainRun, Explanation
+from kernellab.harness.records.tune import TuneRun
 from kernellab.report.bench_tables import bench_report
 from kernellab.report.blocks import Block
 from kernellab.report.explain_tables import explain_report

@@ -12,7 +12,7 @@ from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
-from kernellab.harness.benchmark import Progress
+from kernellab.harness.commands.bench import Progress
 from kernellab.report.blocks import Block, Heading, Listing, Note, Table, printable
 
 _STYLES = {
@@ -109,9 +109,11 @@ def _fitted(table: Table, width: int) -> rich.table.Table:
     drawn = rich.table.Table(box=None, padding=(0, gap, 0, 0), pad_edge=False, header_style="dim")
     for column in table.columns:
         drawn.add_column(
-            Text(printable(column.name)), justify="right" if column.is_numeric else "left",
-            no_wrap=column.is_numeric, overflow="fold",
-        )  # fmt: skip
+            Text(printable(column.name)),
+            justify="right" if column.is_numeric else "left",
+            no_wrap=column.is_numeric,
+            overflow="fold",
+        )
     for line in table.lines:
         drawn.add_row(*(Text(printable(cell)) for cell in line.cells), style=_STYLES[line.tone])
     return drawn

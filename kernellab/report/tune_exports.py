@@ -7,9 +7,10 @@ import math
 import re
 from collections.abc import Iterator
 
+from kernellab.harness.lab.recorded import device_slug
 from kernellab.harness.records import Row, Scalar, Status
-from kernellab.harness.storage import ResultsError, device_slug
-from kernellab.harness.tuning.records import Contest, TuneRun, Tuning, best_single
+from kernellab.harness.records.storage import ResultsError
+from kernellab.harness.records.tune import Contest, TuneRun, Tuning, best_single
 from kernellab.report.blocks import printable
 from kernellab.report.exports import spreadsheet_cell
 from kernellab.report.tune_tables import standing
@@ -121,18 +122,20 @@ def as_t4(run: TuneRun) -> str:
             "workload": contest.workload,
         }
         samples_us = row.timing.samples_us if row.timing else ()
-        results.append({
-            "timestamp": run.created,
-            "configuration": {name: _finite(value) for name, value in row.config.items()},
-            "times": {"runtimes": [sample / 1e3 for sample in samples_us]},
-            "invalidity": invalidity,
-            "correctness": int(row.outcome.status is Status.OK),
-            "measurements": [
-                {"name": name, "value": value, "unit": "ms" if name == "time" else ""}
-                for name, value in measurements.items()
-            ],
-            "objectives": ["time"],
-        })  # fmt: skip
+        results.append(
+            {
+                "timestamp": run.created,
+                "configuration": {name: _finite(value) for name, value in row.config.items()},
+                "times": {"runtimes": [sample / 1e3 for sample in samples_us]},
+                "invalidity": invalidity,
+                "correctness": int(row.outcome.status is Status.OK),
+                "measurements": [
+                    {"name": name, "value": value, "unit": "ms" if name == "time" else ""}
+                    for name, value in measurements.items()
+                ],
+                "objectives": ["time"],
+            }
+        )
     head = {"schema_version": "1.0.0", "metadata": {"timeunit": "milliseconds"}}
     return json.dumps({**head, "results": results}, indent=1, allow_nan=False) + "\n"
 

@@ -3,16 +3,15 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from kernellab.harness.records import Row
-from kernellab.harness.selection import settings_text
-from kernellab.harness.tuning.records import Contest, TuneRun, Tuning, best_single, config_key
+from kernellab.harness.records import Row, settings_text
+from kernellab.harness.records.tune import Contest, TuneRun, Tuning, best_single, config_key
 from kernellab.report import units
 from kernellab.report.bench_tables import LAUNCH_COLUMNS, launch_cells
 from kernellab.report.blocks import Block, Column, Heading, Line, Note, Table, Tone
 from kernellab.report.verify_tables import clipped
 
-_MOST_FAILURES_OF_A_KIND = 3
-_MOST_WORKLOADS_IN_FULL = 4
+_MAX_FAILURES_OF_A_KIND = 3
+_MAX_WORKLOADS_IN_FULL = 4
 _LEGEND = (
     "Times are medians in µs; ± is half the interquartile range. limit: the limit's time over the "
     "row's. loss: against the winner. gain: over the rung's default or first config. Only "
@@ -53,7 +52,7 @@ def _tuning_report(tuning: Tuning, detail: bool) -> Iterator[Block]:
         f"{tried:,} of {units.count(tuning.space, 'config')} on "
         f"{units.count(len(contests), 'workload')}: {trials}, {tuning.reused:,} from the store."
     )
-    if detail or len(contests) <= _MOST_WORKLOADS_IN_FULL:
+    if detail or len(contests) <= _MAX_WORKLOADS_IN_FULL:
         yield from (_contest_table(each, detail) for each in contests)
     yield from _failures(tuning, detail)
     columns = [Column("workload", False), Column("winner", False)]
@@ -119,7 +118,7 @@ def _failures(tuning: Tuning, detail: bool) -> Iterator[Block]:
 def _few_of_each_kind(rows: list[Row]) -> list[Row]:
     statuses = dict.fromkeys(row.outcome.status for row in rows)
     groups = ([row for row in rows if row.outcome.status is status] for status in statuses)
-    return [row for group in groups for row in group[:_MOST_FAILURES_OF_A_KIND]]
+    return [row for group in groups for row in group[:_MAX_FAILURES_OF_A_KIND]]
 
 
 def _winner_line(contest: Contest) -> Line:

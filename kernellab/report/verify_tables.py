@@ -3,13 +3,12 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 
-from kernellab.harness.records import Check, Status, VerifyRun
-from kernellab.harness.selection import settings_text
+from kernellab.harness.records import Check, Status, VerifyRun, settings_text
 from kernellab.report import units
 from kernellab.report.blocks import Block, Column, Heading, Line, Listing, Note, Table, Tone
 
-_MOST_SHOWN_PER_RUNG = 3
-_MOST_MESSAGE_LINES = 24
+_MAX_SHOWN_PER_RUNG = 3
+_MAX_MESSAGE_LINES = 24
 
 
 def verify_report(run: VerifyRun) -> list[Block]:
@@ -28,17 +27,17 @@ def failure_report(run: VerifyRun) -> list[Block]:
         blocks += _details(checks)
     blocks.append(Heading("Summary"))
     blocks += [Note(note, "quiet") for note in run.notes]
-    for warning in run.warnings[:_MOST_SHOWN_PER_RUNG]:
+    for warning in run.warnings[:_MAX_SHOWN_PER_RUNG]:
         blocks.append(Note(f"Warning: {warning}", "warning"))
-    if (hidden := len(run.warnings) - _MOST_SHOWN_PER_RUNG) > 0:
+    if (hidden := len(run.warnings) - _MAX_SHOWN_PER_RUNG) > 0:
         blocks.append(Note(f"And {units.count(hidden, 'more warning')}.", "warning"))
     return [*blocks, *_verdict(run)]
 
 
 def clipped(message: str) -> Listing:
     lines = message.splitlines()
-    if (hidden := len(lines) - _MOST_MESSAGE_LINES) > 0:
-        lines[_MOST_MESSAGE_LINES:] = [f"({units.count(hidden, 'more line')} in --json)"]
+    if (hidden := len(lines) - _MAX_MESSAGE_LINES) > 0:
+        lines[_MAX_MESSAGE_LINES:] = [f"({units.count(hidden, 'more line')} in --json)"]
     return Listing("\n".join(lines))
 
 
@@ -83,7 +82,7 @@ def _details(checks: Sequence[Check]) -> Iterator[Block]:
     for first, *rest in kinds:
         status, message = first.outcome.status, first.outcome.message
         is_new_kind = status not in {known for known, _ in said}
-        if (status, message) in said or (len(said) >= _MOST_SHOWN_PER_RUNG and not is_new_kind):
+        if (status, message) in said or (len(said) >= _MAX_SHOWN_PER_RUNG and not is_new_kind):
             continue
         said.add((status, message))
         shown += 1

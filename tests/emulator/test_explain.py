@@ -7,9 +7,9 @@ from typer.testing import CliRunner
 
 import kernellab as kl
 from kernellab.cli import app
-from kernellab.harness import storage
-from kernellab.harness.explain_bottleneck import rank_suspects
-from kernellab.harness.explain_records import Access, Compilation, KernelModel
+from kernellab.harness.commands.explain.bottleneck import rank_suspects
+from kernellab.harness.records import storage
+from kernellab.harness.records.explain import Access, Compilation, KernelModel
 
 LAB = str(Path(__file__).parent / "classics/transposes.py")
 

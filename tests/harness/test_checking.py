@@ -6,10 +6,10 @@ from numpy.lib.stride_tricks import as_strided
 
 import kernellab as kl
 from kernellab.backends.registry import get_backend
-from kernellab.harness.accuracy import compare, locate
-from kernellab.harness.cases import Case
-from kernellab.harness.mistakes import LabError
-from kernellab.harness.rig import Rig
+from kernellab.harness.lab.mistakes import LabError
+from kernellab.harness.measure.accuracy import compare, locate
+from kernellab.harness.measure.cases import Case
+from kernellab.harness.measure.loaded_case import LoadedCase
 
 
 def check(rung, shape=(4, 10), dtype="float32", inaccurate=False, **declared):
@@ -17,7 +17,7 @@ def check(rung, shape=(4, 10), dtype="float32", inaccurate=False, **declared):
     declared.setdefault("reference", lambda x: 2 * x)
     lab = kl.Lab("lab", **declared)
     lab.variant(name="rung", backend="cpu", inaccurate=inaccurate)(rung)
-    return Rig(Case(lab, {}, 0), get_backend("cpu")).check(lab.variants["rung"], {})
+    return LoadedCase(Case(lab, {}, 0), get_backend("cpu")).check(lab.variants["rung"], {})
 
 
 def right(out, x):
@@ -225,11 +225,11 @@ def test_a_large_case_is_compared_by_slices_and_scanned_for_poison_everywhere():
 
 def test_one_config_cannot_fill_in_what_the_next_misses():
     lab = kl.Lab("lab", inputs=lambda rng: rng.random((4, 10)), reference=lambda x: 2 * x)
-    rig = Rig(Case(lab, {}, 0), get_backend("cpu"))
+    loaded = LoadedCase(Case(lab, {}, 0), get_backend("cpu"))
     for rung in (right, changes_input, skips_columns):
         lab.variant(backend="cpu")(rung)
     order = ["right", "skips_columns", "changes_input", "right"]
-    statuses = [rig.check(lab.variants[name], {}).status for name in order]
+    statuses = [loaded.check(lab.variants[name], {}).status for name in order]
     assert statuses == ["ok", "wrong", "wrong", "ok"]
 
 

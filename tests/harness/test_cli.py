@@ -12,7 +12,7 @@ from typer.testing import CliRunner
 
 from kernellab.cli import app
 from kernellab.cli.options import settings
-from kernellab.harness import storage
+from kernellab.harness.records import storage
 
 LAB = """
 import kernellab as kl

@@ -9,8 +9,8 @@ import kernellab as kl
 from kernellab.backends.kernel import prepare_launch
 from kernellab.backends.occupancy import occupancy
 from kernellab.backends.registry import get_backend
-from kernellab.harness import sanitizer
-from kernellab.harness.memory import memory_of
+from kernellab.harness.measure import sanitizer
+from kernellab.harness.measure.memory import memory_of
 
 pytestmark = pytest.mark.gpu
 

@@ -7,11 +7,11 @@ import pytest
 
 import kernellab as kl
 from kernellab.backends.occupancy import occupancy
-from kernellab.harness.cases import Case
-from kernellab.harness.loading import built_in_files, load
-from kernellab.harness.mistakes import PACKAGE_DIR, LabError, is_users
-from kernellab.harness.selection import Selection, workload_points
-from kernellab.harness.shipping import pack
+from kernellab.harness.lab.loading import built_in_files, load
+from kernellab.harness.lab.mistakes import PACKAGE_DIR, LabError, is_users
+from kernellab.harness.lab.selection import Selection, workload_points
+from kernellab.harness.measure.cases import Case
+from kernellab.harness.process.shipping import pack
 
 HEAD = "import kernellab as kl\n"
 LAB = "lab = kl.Lab('{}', inputs=lambda rng: rng.random(3), reference=lambda x: x{})\n"
@@ -155,4 +155,4 @@ def test_a_label_but_not_a_number_reaches_another_back_ends_workload():
 
 def test_labs_inside_an_installed_package_count_as_the_users_code():
     assert is_users(str(PACKAGE_DIR / "labs" / "resizing.py"))
-    assert not is_users(str(PACKAGE_DIR / "harness" / "rig.py"))
+    assert not is_users(str(PACKAGE_DIR / "harness" / "loaded.py"))

@@ -8,8 +8,8 @@ from xml.etree import ElementTree
 
 import pytest
 
-from kernellab.harness import storage
-from kernellab.harness.loading import load
+from kernellab.harness.lab import recorded
+from kernellab.harness.lab.loading import load
 from kernellab.harness.records import (
     BenchRun,
     Check,
@@ -21,6 +21,7 @@ from kernellab.harness.records import (
     Status,
     Timing,
     VerifyRun,
+    storage,
 )
 from kernellab.report import exports
 from kernellab.report.bench_tables import bench_report, ladder_table, summary_report
@@ -142,8 +143,8 @@ def test_a_recorded_run_is_found_beside_its_lab_and_keeps_the_ladder(tmp_path):
     text = "import kernellab as kl\nlab = kl.Lab('lab', inputs=print, reference=print)"
     (tmp_path / "lab.py").write_text(text)
     run = bench_run()
-    assert storage.record(run, load(tmp_path)) == [tmp_path / "results" / "h100.json"]
-    kept = storage.recorded(tmp_path)["h100"].measurements[0]
+    assert recorded.record(run, load(tmp_path)) == [tmp_path / "results" / "h100.json"]
+    kept = recorded.runs_of(tmp_path)["h100"].measurements[0]
     assert kept.rows == (*run.measurements[0].ladder(), *run.measurements[0].peers())
 
 

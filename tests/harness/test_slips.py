@@ -7,8 +7,8 @@ import kernellab as kl
 from kernellab.backends import session
 from kernellab.backends.registry import get_backend
 from kernellab.cli.options import settings
-from kernellab.harness.selection import Selection
-from kernellab.harness.verification import _settings_words
+from kernellab.harness.commands.verify import _settings_words
+from kernellab.harness.lab.selection import Selection
 
 
 def doubling(name="double", **declared):

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from kernellab.backends.cache import cached
-from kernellab.harness.worker import Lost, Worker, time_limit
+from kernellab.harness.process.worker import Worker, WorkerDied, timeout
 
 HANGING_LAB = """
 import os, pathlib, time, kernellab as kl
@@ -25,7 +25,7 @@ def hangs(out, x):
 
 def test_a_crash_or_a_hang_loses_one_item_and_compiling_is_not_counted(tmp_path):
     def act(_, item):
-        with time_limit(0.3):
+        with timeout(0.3):
             if item == "crash":
                 os.kill(os.getpid(), signal.SIGSEGV)
             elif item == "hang":
@@ -36,9 +36,9 @@ def test_a_crash_or_a_hang_loses_one_item_and_compiling_is_not_counted(tmp_path)
         return item
 
     with Worker({"XDG_CACHE_HOME": str(tmp_path)}) as worker:
-        results = list(worker.each(act, None, ["first", "crash", "hang", "compile"]))
+        results = list(worker.map(act, None, ["first", "crash", "hang", "compile"]))
     assert results[::3] == ["first", "compile"]
-    assert results[1] == Lost(False, "the worker process died (Segmentation fault)")
+    assert results[1] == WorkerDied(False, "the worker process died (Segmentation fault)")
     assert results[2].timed_out
 
 

@@ -8,7 +8,7 @@ from typer.testing import CliRunner
 import kernellab as kl
 from kernellab import notebook as nb
 from kernellab.cli import app
-from kernellab.harness import storage
+from kernellab.harness.records import storage
 from kernellab.notebook import measuring
 
 
@@ -72,9 +72,12 @@ def test_a_diff_comes_from_the_files(tmp_path):
 def test_with_no_gpu_a_recording_is_narrowed_and_labelled(run, tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(measuring, "has_gpu", lambda: False)
     lab = kl.Lab(
-        "_lab", inputs=print, reference=print, workloads=[dict(n=1), dict(n=2), dict(n=3)],
+        "_lab",
+        inputs=print,
+        reference=print,
+        workloads=[dict(n=1), dict(n=2), dict(n=3)],
         label=lambda n: rf"n={n} <b>$\oops$",
-    )  # fmt: skip
+    )
     for name in ("slow", "fast"):
         lab.variant(name=name)(lambda out: None)
     file = tmp_path / "run.json"

@@ -47,13 +47,13 @@ def test_it_runs(file, tmp_path):
         if "solved" in tags(cell):
             assert re.search(r"Right\.|Every check that ran held", shown(cell)), cell
     published = REGENERATE["as_published"](notebook, tmp_path)
-    assert len(published.encode()) < REGENERATE["MOST_BYTES"]
+    assert len(published.encode()) < REGENERATE["MAX_BYTES"]
 
 
 @each_notebook
 def test_what_is_committed_reads_well_on_a_code_host(file):
     text = file.read_text(encoding="utf-8")
-    assert len(text.encode()) < REGENERATE["MOST_BYTES"]
+    assert len(text.encode()) < REGENERATE["MAX_BYTES"]
     assert not re.findall(r"(?<![\w/+.])/(?:home|root|tmp|usr|work)/\w+", text)
     assert REGENERATE["WIDGET"] not in text
     cells = nbformat.reads(text, 4).cells

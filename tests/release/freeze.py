@@ -7,12 +7,12 @@ import sys
 from pathlib import Path
 
 import interface
+from kernellab.harness.loading import load
+from kernellab.harness.tuning.fingerprint import code_digest, rules_digest
 
 import kernellab as kl
 from kernellab.harness import storage
-from kernellab.harness.loading import load
 from kernellab.harness.records import Status
-from kernellab.harness.tuning.fingerprint import code_digest, rules_digest
 
 assert kl.__version__ == "0.1.0"
 HERE = Path(__file__).parent

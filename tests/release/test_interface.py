@@ -9,9 +9,8 @@ from typer.testing import CliRunner
 
 import kernellab as kl
 from kernellab.cli import app
-from kernellab.harness import storage
-from kernellab.harness.loading import load
-from kernellab.harness.records import Status
+from kernellab.harness.lab.loading import load
+from kernellab.harness.records import Status, storage
 from kernellab.report import results
 
 HERE = Path(__file__).parent

@@ -12,12 +12,19 @@ from pathlib import Path
 import pytest
 
 import kernellab as kl
-from kernellab.harness import storage, stored_format
-from kernellab.harness.loading import load
-from kernellab.harness.machine import probe
-from kernellab.harness.records import Final, Measurement, Outcome, Status, Trial
-from kernellab.harness.tuning.fingerprint import code_digest, rules_digest
-from kernellab.harness.tuning.records import Contest
+from kernellab.harness.commands.tune.fingerprint import code_digest, rules_digest
+from kernellab.harness.engine.machines import probe
+from kernellab.harness.lab.loading import load
+from kernellab.harness.records import (
+    Measurement,
+    Outcome,
+    Retiming,
+    Status,
+    Trial,
+    storage,
+    stored_format,
+)
+from kernellab.harness.records.tune import Contest
 
 HERE = Path(__file__).parent
 FROZEN = HERE / "frozen"
@@ -56,7 +63,7 @@ def test_pickled_results_open():
 
 
 @pytest.mark.parametrize(
-    ("table", "kind"), [("trials", Trial), ("finals", Final), ("contests", Contest)]
+    ("table", "kind"), [("trials", Trial), ("finals", Retiming), ("contests", Contest)]
 )
 def test_every_record_of_a_store_opens_whole(store, table, kind):
     with contextlib.closing(sqlite3.connect(store)) as database:

@@ -10,18 +10,24 @@ import pytest
 from distributed import Client, LocalCluster
 
 import kernellab as kl
-from kernellab.harness.loading import load
-from kernellab.harness.tuning import cluster as cluster_module
+from kernellab.harness.engine import cluster as cluster_module
+from kernellab.harness.lab.loading import load
 
 
 @pytest.fixture(scope="module")
 def dask():
     private = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
     # Dask sets OMP_NUM_THREADS in this process, where later tests' workers would inherit it.
-    with mock.patch.dict(os.environ), LocalCluster(
-        n_workers=2, threads_per_worker=2, host="127.0.0.1", scheduler_kwargs=private,
-        memory_limit=0,
-    ) as cluster:  # fmt: skip
+    with (
+        mock.patch.dict(os.environ),
+        LocalCluster(
+            n_workers=2,
+            threads_per_worker=2,
+            host="127.0.0.1",
+            scheduler_kwargs=private,
+            memory_limit=0,
+        ) as cluster,
+    ):
         yield cluster
 
 

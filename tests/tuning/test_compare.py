@@ -5,8 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from kernellab.harness import storage
-from kernellab.harness.comparison import compare
+from kernellab.harness.commands.compare import compare
 from kernellab.harness.records import (
     BenchRun,
     Machine,
@@ -16,6 +15,7 @@ from kernellab.harness.records import (
     Status,
     Timing,
     VerifyRun,
+    storage,
 )
 
 GPU = Machine("cuda", "GPU", "NVRTC 13.0")
@@ -90,9 +90,11 @@ def test_repeats_show_the_noise_between_runs():
 def test_rows_match_by_config_and_peers_do_not_count():
     old = bench(row(100, config={"a": 1, "b": 2}), row(9, "gone"), row(9, "torch", is_peer=True))
     new = bench(
-        row(100, config={"b": 2, "a": 1}), row(500, config={"a": 2, "b": 2}),
-        row(Status.WRONG, "broken"), row(90, "torch", is_peer=True),
-    )  # fmt: skip
+        row(100, config={"b": 2, "a": 1}),
+        row(500, config={"a": 2, "b": 2}),
+        row(Status.WRONG, "broken"),
+        row(90, "torch", is_peer=True),
+    )
     assert verdicts([old], [new]) == ["same", "added", "newly failing", "removed"]
 
 

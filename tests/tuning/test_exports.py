@@ -11,7 +11,7 @@ import pytest
 import kernellab as kl
 from kernellab.backends import native
 from kernellab.harness.records import Machine, Outcome, Row, Status, Timing
-from kernellab.harness.tuning.records import Contest, TuneRun, Tuning
+from kernellab.harness.records.tune import Contest, TuneRun, Tuning
 from kernellab.report.tune_exports import as_csv, as_header, as_t4
 
 TEXT = '=1+1 "q" \\ */ ??/ é\n#error no'

@@ -7,8 +7,8 @@ import sys
 
 import pytest
 
-from kernellab.harness.loading import built_in_files, load
-from kernellab.harness.tuning.fingerprint import code_digest, rules_digest
+from kernellab.harness.commands.tune.fingerprint import code_digest, rules_digest
+from kernellab.harness.lab.loading import built_in_files, load
 
 BUILT_IN = list(built_in_files())
 FILES = {
@@ -130,8 +130,8 @@ def test_other_edits_keep_the_trials(folder, edit, changed):
 def test_another_process_agrees_about_a_copy_elsewhere(folder, tmp_path):
     copy = shutil.copytree(folder, tmp_path / "moved")
     script = f"""
-from kernellab.harness.loading import load
-from kernellab.harness.tuning.fingerprint import code_digest
+from kernellab.harness.lab.loading import load
+from kernellab.harness.commands.tune.fingerprint import code_digest
 for each in load([{str(copy)!r}, *{BUILT_IN}]):
     print(*(code_digest(each.lab, rung) for rung in each.lab.variants.values()))
 """

@@ -7,15 +7,14 @@ from functools import partial
 import pytest
 
 import kernellab as kl
-from kernellab.harness.benchmark import BenchOptions
-from kernellab.harness.loading import load
+from kernellab.harness.commands import tune as run_module
+from kernellab.harness.commands.bench import BenchOptions
+from kernellab.harness.commands.tune import TuneOptions, lookup, run_tune, sweep
+from kernellab.harness.engine.steps import Retiming, Trial
+from kernellab.harness.lab.loading import load
+from kernellab.harness.lab.selection import Selection
 from kernellab.harness.records import Machine, Outcome, Status, Timing
-from kernellab.harness.selection import Selection
-from kernellab.harness.trials import Final, Trial
-from kernellab.harness.tuning import lookup, sweep
-from kernellab.harness.tuning import run as run_module
-from kernellab.harness.tuning.records import best_single
-from kernellab.harness.tuning.run import TuneOptions, run_tune
+from kernellab.harness.records.tune import best_single
 
 
 class Scripted:
@@ -46,14 +45,19 @@ class Scripted:
 
     def final(self, job, finalists):
         trials = [self.trial("final", job, each) for each in finalists]
-        return Final(trials, Timing((1.0,)), 8, None, None)
+        return Retiming(trials, Timing((1.0,)), 8, None, None)
 
 
 @pytest.fixture
 def tune(monkeypatch):
     def tune(script, configs, *, sizes=(10,), where=None, timeout=None, only=None, **options):
-        lab = kl.Lab("lab", inputs=lambda rng, n: n, reference=print, checks=[dict(n=1)],
-                     workloads=[dict(n=n) for n in sizes])  # fmt: skip
+        lab = kl.Lab(
+            "lab",
+            inputs=lambda rng, n: n,
+            reference=print,
+            checks=[dict(n=1)],
+            workloads=[dict(n=n) for n in sizes],
+        )
         lab.variant(backend="cpu", configs=configs, where=where, name="rung")(lambda **_: None)
         station = Scripted(script)
         monkeypatch.setattr(run_module, "LocalStation", lambda *_: station)

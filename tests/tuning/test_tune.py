@@ -11,10 +11,10 @@ import numpy as np
 import pytest
 
 import kernellab as kl
-from kernellab.harness import storage
-from kernellab.harness.tuning import store as store_module
-from kernellab.harness.tuning.station import NOT_APPLICABLE
-from kernellab.harness.tuning.store import Store, store_path
+from kernellab.harness.commands.tune import store as store_module
+from kernellab.harness.commands.tune.store import Store, store_path
+from kernellab.harness.engine.runner import NOT_APPLICABLE
+from kernellab.harness.records import storage
 
 
 def test_broken_configs_are_labelled_rows_and_cannot_win(run, flawed_lab, tmp_path):
@@ -107,9 +107,10 @@ def test_a_lookup_gives_each_workloads_winner_as_the_lab_wrote_it(tmp_path):
 
     # Each workload refuses all configs but one, so that no clock picks the winner.
     @lab.variant(
-        backend="cpu", configs={"tile": [(1, 2), (2, 2)], "kind": [np.float32]},
+        backend="cpu",
+        configs={"tile": [(1, 2), (2, 2)], "kind": [np.float32]},
         applies=lambda x: len(x) < 4,
-    )  # fmt: skip
+    )
     def picky(out, x, *, tile, kind):
         assert tile[0] % 2 == len(x) % 2
         out[...] = -x
@@ -193,7 +194,7 @@ def test_a_store_that_is_not_ours_is_refused_and_left_alone(run, flawed_lab, spo
 
 
 def test_the_store_drops_its_oldest_trials(monkeypatch):
-    monkeypatch.setitem(store_module._MOST_ROWS, "trials", 2)
+    monkeypatch.setitem(store_module._MAX_ROWS, "trials", 2)
     with Store(store_path(None)) as store:
         for config in "abca":
             store.add_trial("study", "problem", config, 1, NOT_APPLICABLE)

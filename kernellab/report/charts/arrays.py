@@ -11,17 +11,17 @@ from kernellab.report.charts.canvas import Chart, plain
 
 Arrays = Mapping[str, ArrayLike]
 
-_MOST_NUMBERS = 400
-_MOST_ELEMENTS_IN_MEMORY = 96
-_MOST_IMAGES_ACROSS = 4
+_MAX_NUMBERS = 400
+_MAX_ELEMENTS_IN_MEMORY = 96
+_MAX_IMAGES_ACROSS = 4
 _SHOWN_DEVIATION = 0.3
 
 
 def numbers(arrays: Arrays) -> Chart:
     """Small vectors and matrices side by side. Equal values get equal colours."""
     grids = [np.atleast_2d(np.asarray(each, np.float64)) for each in arrays.values()]
-    if not grids or any(each.ndim > 2 or not 0 < each.size <= _MOST_NUMBERS for each in grids):
-        raise ValueError(f"numbers takes vectors and matrices of 1 to {_MOST_NUMBERS} elements")
+    if not grids or any(each.ndim > 2 or not 0 < each.size <= _MAX_NUMBERS for each in grids):
+        raise ValueError(f"numbers takes vectors and matrices of 1 to {_MAX_NUMBERS} elements")
     widths, height = [each.shape[1] + 1 for each in grids], max(map(len, grids))
     cell_inches = min(0.45, canvas.WIDTH_INCHES / sum(widths))
     chart = Chart(f"The numbers of {', '.join(arrays)}", 0.45 + cell_inches * height)
@@ -47,8 +47,8 @@ def layouts(arrays: Arrays, axis: int = 1) -> Chart:
     views = [np.asarray(each) for each in arrays.values()]
     places = [np.tensordot(x.strides, np.indices(x.shape), 1) // x.itemsize for x in views]
     spans = [int(np.ptp(each)) + 1 if each.size else 0 for each in places]
-    if not views or not 0 < min(spans) <= max(spans) <= _MOST_ELEMENTS_IN_MEMORY:
-        raise ValueError(f"layouts takes arrays that span 1 to {_MOST_ELEMENTS_IN_MEMORY} elements")
+    if not views or not 0 < min(spans) <= max(spans) <= _MAX_ELEMENTS_IN_MEMORY:
+        raise ValueError(f"layouts takes arrays that span 1 to {_MAX_ELEMENTS_IN_MEMORY} elements")
     chart = Chart(f"{', '.join(arrays)} in memory", 0.3 + 0.68 * len(views))
     for axes, name, x, place in zip(chart.panels(len(views)), arrays, views, places, strict=True):
         axes.broken_barh([(0, np.ptp(place) + 1)], (0, 1), color=canvas.PALE)
@@ -57,9 +57,14 @@ def layouts(arrays: Arrays, axis: int = 1) -> Chart:
             shade = canvas.SERIES[index[axis] % len(canvas.SERIES)]
             axes.broken_barh([(left, 1)], (0, 1), facecolor=shade, edgecolor="white")
             axes.text(
-                left + 0.5, 0.47, f"{value:g}", ha="center", va="center", fontsize=8,
+                left + 0.5,
+                0.47,
+                f"{value:g}",
+                ha="center",
+                va="center",
+                fontsize=8,
                 color=canvas.ink_on(shade),
-            )  # fmt: skip
+            )
         axes.set(xlim=(0, max(spans)), ylim=(0, 1))
         axes.set_axis_off()
         strides = tuple(stride // x.itemsize for stride in x.strides)
@@ -74,7 +79,7 @@ def images(arrays: Arrays, credit: str = "") -> Chart:
     pictures = [x[0].transpose(1, 2, 0) if x.ndim == 4 else x for x in pictures]
     if not pictures or any(x.ndim < 2 or x.shape[2:] not in ((), (1,), (3,)) for x in pictures):
         raise ValueError("images takes arrays of shape (1, 3, H, W), (1, 1, H, W) or (H, W)")
-    rows = -(-len(pictures) // _MOST_IMAGES_ACROSS)
+    rows = -(-len(pictures) // _MAX_IMAGES_ACROSS)
     columns = -(-len(pictures) // rows)
     aspect = min(max(x.shape[0] / x.shape[1] for x in pictures), 2)
     inches = 0.25 + rows * (0.25 + aspect * canvas.WIDTH_INCHES / max(columns, 3))
@@ -100,9 +105,13 @@ def errors(sizes: ArrayLike, results: Arrays, exact: ArrayLike) -> Chart:
     for number, (name, each) in enumerate(results.items()):
         error = abs(np.asarray(each, np.float64) / truth - 1)
         axes.plot(
-            sizes, np.where(error > 0, error, np.nan), marker="osD^v"[number % 5], markersize=4,
-            color=canvas.SERIES[number % len(canvas.SERIES)], label=plain(name),
-        )  # fmt: skip
+            sizes,
+            np.where(error > 0, error, np.nan),
+            marker="osD^v"[number % 5],
+            markersize=4,
+            color=canvas.SERIES[number % len(canvas.SERIES)],
+            label=plain(name),
+        )
     canvas.log_log(axes, "elements", "relative error; lower is better")
     canvas.side_legend(axes)
     canvas.title(axes, "Error against float64")

@@ -21,7 +21,7 @@ SKY, RED, YELLOW = "#56b4e9", "#d55e00", "#f0e442"
 INK, GREY, PALE = "#222222", "#767676", "#e4e4e4"
 SERIES = (BLUE, ORANGE, GREEN, PINK, SKY, RED, YELLOW, GREY)
 WIDTH_INCHES = 8.6
-MOST_PANELS = 12
+MAX_PANELS = 12
 
 _PIXELS_PER_INCH = 144
 _SHOWN_PIXELS_PER_INCH = 96
@@ -39,8 +39,8 @@ class Chart(Figure):
         return f"<{self.description}>"
 
     def panels(self, rows: int = 1, columns: int = 1, **options: Any) -> list[Axes]:
-        if not 0 < rows * columns <= MOST_PANELS:
-            raise ValueError(f"a chart has 1 to {MOST_PANELS} panels, not {rows * columns}")
+        if not 0 < rows * columns <= MAX_PANELS:
+            raise ValueError(f"a chart has 1 to {MAX_PANELS} panels, not {rows * columns}")
         return list(self.subplots(rows, columns, squeeze=False, **options).flat)
 
     def caption(self, text: str) -> None:

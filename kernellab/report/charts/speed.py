@@ -9,16 +9,15 @@ import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 
-from kernellab.harness.records import BenchRun, Measurement, Row, Scalar
-from kernellab.harness.selection import settings_text
+from kernellab.harness.records import BenchRun, Measurement, Row, Scalar, settings_text
 from kernellab.report import units
 from kernellab.report.charts import canvas
 from kernellab.report.charts.canvas import Chart, plain
 from kernellab.report.readings import first_measurement, origin, row_named, shown_name, time_us
 
-_MOST_LINEAR_RANGE = 60
-_MOST_BARS = 60
-_MOST_CELLS = (24, 16)
+_MAX_LINEAR_RANGE = 60
+_MAX_BARS = 60
+_MAX_CELLS = (24, 16)
 _MARKERS = "osD^vPX"
 
 
@@ -31,7 +30,7 @@ def ladder(run: BenchRun, upto: str | None = None, *, whole: bool = False) -> Ch
     each = first_measurement(run)
     rows = [*each.ladder(), *each.peers()]
     last = row_named(each, upto) if upto else None
-    rows = rows[: rows.index(last) + 1] if last else rows[:_MOST_BARS]
+    rows = rows[: rows.index(last) + 1] if last else rows[:_MAX_BARS]
     times = [time_us(row, whole) if row.timing else math.nan for row in rows]
     limit_us = None if whole else each.limit_us
     known = [time for time in (*times, limit_us or math.nan) if time > 0] or [1.0]
@@ -40,7 +39,7 @@ def ladder(run: BenchRun, upto: str | None = None, *, whole: bool = False) -> Ch
     (axes,) = chart.panels()
     what = "whole call, waiting included" if whole else "time"
     canvas.open_frame(axes, f"{what} (µs); shorter is better")
-    if max(known) > _MOST_LINEAR_RANGE * min(known):
+    if max(known) > _MAX_LINEAR_RANGE * min(known):
         axes.set(xscale="log", xlim=(min(known) / 2, max(known) * (max(known) / min(known)) ** 0.5))
         axes.set_xlabel(f"{what} (µs, logarithmic); shorter is better")
         canvas.plain_ticks(axes.xaxis)
@@ -52,9 +51,13 @@ def ladder(run: BenchRun, upto: str | None = None, *, whole: bool = False) -> Ch
     if limit_us:
         axes.axvline(limit_us, color=canvas.INK, linestyle="--", linewidth=1, zorder=2)
         axes.annotate(
-            f"limit: {units.figure(limit_us)} µs", (limit_us, -0.8), (4, 0),
-            textcoords="offset points", va="center", fontsize=8.5,
-        )  # fmt: skip
+            f"limit: {units.figure(limit_us)} µs",
+            (limit_us, -0.8),
+            (4, 0),
+            textcoords="offset points",
+            va="center",
+            fontsize=8.5,
+        )
     axes.set_yticks(range(len(rows)), [plain(shown_name(row)) for row in rows])
     axes.set_ylim(len(rows) - 0.4, -1.2)
     canvas.title(axes, f"{each.lab}: {each.workload}")
@@ -79,9 +82,14 @@ def _draw_bar(
         )
         text = ", ".join(filter(None, remarks))
     label = axes.annotate(
-        text, (time, place), (4, 0), textcoords="offset points", va="center", fontsize=8.5,
+        text,
+        (time, place),
+        (4, 0),
+        textcoords="offset points",
+        va="center",
+        fontsize=8.5,
         color=canvas.INK if row.timing else canvas.RED,
-    )  # fmt: skip
+    )
     label.set_bbox({"facecolor": "white", "edgecolor": "none", "pad": 0.5})
 
 
@@ -100,8 +108,8 @@ def configs(run: BenchRun, variant: str) -> Chart:
     }
     best_us = min(row.time_us for row in rows)
     lines = sorted({line for line, _ in cells}, key=lambda line: list(map(_natural, line)))
-    if len(lines) > _MOST_CELLS[0] or len(columns) > _MOST_CELLS[1]:
-        raise ValueError("a heat map has at most {} by {} cells".format(*_MOST_CELLS))
+    if len(lines) > _MAX_CELLS[0] or len(columns) > _MAX_CELLS[1]:
+        raise ValueError("a heat map has at most {} by {} cells".format(*_MAX_CELLS))
     worst = max(2, *(row.time_us / best_us for row in rows if row.timing))
 
     chart = Chart(f"Launch configs of {variant} on {each.workload}", 1.15 + 0.46 * len(lines))
@@ -206,9 +214,13 @@ def _draw_series(
     styles = zip(series.items(), cycle(canvas.SERIES[:6]), cycle(_MARKERS))
     for ((name, is_peer), points), colour, marker in styles:
         axes.plot(
-            *np.transpose(sorted(points)), color=colour, marker=marker, markersize=5,
-            linestyle=(":" if is_peer else "-") if joined else "none", label=plain(name),
-        )  # fmt: skip
+            *np.transpose(sorted(points)),
+            color=colour,
+            marker=marker,
+            markersize=5,
+            linestyle=(":" if is_peer else "-") if joined else "none",
+            label=plain(name),
+        )
 
 
 def _draw_limit(axes: Axes, points: Sequence[tuple[float, float]], name: str) -> None:

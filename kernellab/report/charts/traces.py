@@ -11,7 +11,7 @@ from matplotlib.patches import Patch
 
 from kernellab.backends.emulator.records import SECTOR_BYTES, WARP_SIZE
 from kernellab.backends.layout import HostArray
-from kernellab.harness.selection import settings_text
+from kernellab.harness.records import settings_text
 from kernellab.report import units
 from kernellab.report.charts import canvas
 from kernellab.report.charts.canvas import Chart, plain
@@ -21,9 +21,9 @@ Names = str | Sequence[str]
 Config = Mapping[str, Any] | None
 
 _BANKS, _BANK_BYTES = 32, 4
-_LEAST_SECTORS_DRAWN = 8
-_MOST_PHASES = 48
-_MOST_OWNED_CELLS = 1 << 20
+_MIN_SECTORS_DRAWN = 8
+_MAX_PHASES = 48
+_MAX_OWNED_CELLS = 1 << 20
 _COLOURS = {"read": canvas.BLUE, "write": canvas.GREEN, "atomic": canvas.RED}
 _CAPTION = "From the emulator's trace"
 
@@ -86,9 +86,14 @@ def _draw_lanes(axes: Axes, active: HostArray, colour: str) -> None:
     axes.broken_barh([(lane + 0.06, 0.88) for lane in range(WARP_SIZE)], (1, 0.36), color=colours)
     for lane, shade in enumerate(colours):
         axes.text(
-            lane + 0.5, 1.17, str(lane), ha="center", va="center", fontsize=7,
+            lane + 0.5,
+            1.17,
+            str(lane),
+            ha="center",
+            va="center",
+            fontsize=7,
             color=canvas.ink_on(shade),
-        )  # fmt: skip
+        )
     axes.text(-0.3, 1.17, "lanes", ha="right", va="center", fontsize=8.5)
     axes.set(xlim=(-2.6, WARP_SIZE + 0.1), ylim=(-0.8, 1.4))
     axes.set_axis_off()
@@ -110,7 +115,7 @@ def _draw_sectors(axes: Axes, rows: HostArray, colour: str) -> str:
     sectors = np.unique(used // SECTOR_BYTES)
     # Sectors that are skipped shrink to a gap, so that distant ones fit in one picture.
     starts = np.cumsum([0, *np.where(np.diff(sectors) > 1, 1.35, 1)])
-    scale = WARP_SIZE / max(starts[-1] + 1, _LEAST_SECTORS_DRAWN)
+    scale = WARP_SIZE / max(starts[-1] + 1, _MIN_SECTORS_DRAWN)
     margin = (WARP_SIZE - (starts[-1] + 1) * scale) / 2
 
     def place(offsets: HostArray) -> HostArray:
@@ -171,7 +176,7 @@ def owners(
         rows = _matching(result.trace(rung, config, launch), access)
         rows = rows[(rows["block"] == rows["block"].min()) & (rows["offset"] >= 0)][::-1]
         lines = height or int(rows["offset"].max()) // itemsize // width + 1
-        if lines * width > _MOST_OWNED_CELLS:
+        if lines * width > _MAX_OWNED_CELLS:
             raise ValueError(f"{lines:,} rows of {width:,} are too many to draw: pass height=")
         cells = np.full(lines * width, np.nan)
         for step in range(-(-rows["bytes"].max() // itemsize)):
@@ -179,9 +184,13 @@ def owners(
             shown = (places < cells.size) & (step * itemsize < rows["bytes"])
             cells[places[shown]] = rows["thread"][shown] // WARP_SIZE % len(canvas.SERIES)
         axes.imshow(
-            cells.reshape(lines, width), ListedColormap(canvas.SERIES).with_extremes(bad="#f4f4f4"),
-            vmin=-0.5, vmax=len(canvas.SERIES) - 0.5, aspect="auto", interpolation="nearest",
-        )  # fmt: skip
+            cells.reshape(lines, width),
+            ListedColormap(canvas.SERIES).with_extremes(bad="#f4f4f4"),
+            vmin=-0.5,
+            vmax=len(canvas.SERIES) - 0.5,
+            aspect="auto",
+            interpolation="nearest",
+        )
         canvas.open_frame(axes, "column", "row")
         axes.locator_params(integer=True, min_n_ticks=1)
         threads = units.count(len(np.unique(rows["thread"])), "thread")
@@ -206,7 +215,7 @@ def phases(
         barriers = int(rows["barriers"].max())
         cells = np.zeros((barriers + 1, rows["thread"].max() + 1))
         np.maximum.at(cells, (rows["barriers"], rows["thread"]), 1 + (rows["space"] == "global"))
-        cells = cells[:_MOST_PHASES]
+        cells = cells[:_MAX_PHASES]
         shades = ListedColormap(list(colours.values()))
         axes.imshow(cells, shades, vmin=0, vmax=2, aspect="auto", interpolation="nearest")
         axes.hlines(np.arange(1, len(cells)) - 0.5, -0.5, cells.shape[1] - 0.5, "white", lw=1)

@@ -1,0 +1,1 @@
+"""Each command is a policy on top of the engine, and the record of what that found."""

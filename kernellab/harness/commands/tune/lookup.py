@@ -1,0 +1,120 @@
+"""The tuned config of a rung for this machine's device, from the store."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from kernellab.backends.dtypes import as_dtype
+from kernellab.backends.registry import canonical_name
+from kernellab.errors import KernelLabError, UnavailableError
+from kernellab.harness.commands.tune import winner_key
+from kernellab.harness.commands.tune.store import Store, StorePath, store_path
+from kernellab.harness.engine.machines import probe
+from kernellab.harness.lab import Config, Lab, Variant
+from kernellab.harness.lab.loading import Target, load
+from kernellab.harness.lab.mistakes import LabError
+from kernellab.harness.lab.selection import Selection, workload_points
+from kernellab.harness.records import Machine, Scalar, as_scalars
+from kernellab.harness.records.tune import UNSOUND, Contest, best_single, config_key
+
+
+def tuned_config(
+    lab: Target,
+    variant: str | None = None,
+    *,
+    parameters: Mapping[str, Any] | None = None,
+    backend: str | None = None,
+    store: StorePath = None,
+    default: Config | None = None,
+) -> Config:
+    """What `tune` chose on this model of device, for the lab's last rung with configs or `variant`.
+
+    It is the best single config for the tuned workloads that agree with `parameters`, which for
+    one workload is its winner; otherwise, for those that the lab lists. Where the rung has not been
+    tuned since its last edit, `default` is returned, and without one a KernelLabError is raised.
+    """
+    machine = _machine(backend)
+    chosen, rung = _rung([each.lab for each in load(lab)], variant, machine.backend)
+    shelf, path = winner_key(chosen, rung, machine), store_path(store)
+    contests, is_stale = [], False
+    if path.exists():
+        with Store(path) as opened:
+            contests, is_stale = opened.contests(shelf), opened.has_other_version(shelf)
+    points, _ = workload_points(chosen, machine.backend, Selection())
+    keys = {config_key(point.parameters) for point in points}
+    listed = [each for each in contests if config_key(each.parameters) in keys]
+    # Workloads may have been tuned in separate runs, none of which knew of the later failures.
+    barred = {
+        config_key(row.config)
+        for each in listed
+        for row in each.rows
+        if row.outcome.status in UNSOUND
+    }
+    agreeing = _agreeing(contests, parameters) if parameters else ()
+    best = best_single(agreeing or listed or contests, barred)
+    if best is not None:
+        return {name: _original(rung, name, value) for name, value in best.row.config.items()}
+    if default is not None:
+        return default
+    if contests:
+        problem = "has no config that passed on all of those workloads"
+    else:
+        problem = "has changed since it was tuned" if is_stale else "has not been tuned"
+    raise KernelLabError(
+        f"{rung.name} of {chosen.name} {problem} on {machine.summary()}, by {path}. "
+        "Run `kernellab tune` on the lab, or pass default="
+    )
+
+
+def _machine(backend: str | None) -> Machine:
+    for name in ("cuda", "cpu") if backend is None else (canonical_name(backend),):
+        if isinstance(found := probe(name), Machine):
+            return found
+    raise UnavailableError(found)
+
+
+def _rung(labs: Sequence[Lab], name: str | None, backend: str) -> tuple[Lab, Variant]:
+    """From the first of a file's labs that has one."""
+    for lab in labs:
+        for rung in reversed(
+            Selection(variants=[name] if name else ()).choose_variants(lab, backend)
+        ):
+            if rung.space and not rung.inaccurate:
+                return lab, rung
+    raise LabError(f"{labs[0].name} has no {backend} rung{f' {name}' * bool(name)} with configs")
+
+
+def _agreeing(contests: Sequence[Contest], parameters: Mapping[str, Any]) -> list[Contest]:
+    known = {name: None for each in contests for name in each.parameters}
+    if contests and (unknown := parameters.keys() - known):
+        raise ValueError(
+            f"no tuned workload has a parameter {min(unknown)!r}; they have {', '.join(known)}"
+        )
+    return [
+        each
+        for each in contests
+        if all(
+            _spelling(name, each.parameters.get(name)) == _spelling(name, value)
+            for name, value in parameters.items()
+        )
+    ]
+
+
+def _spelling(name: str, value: Any) -> object:
+    """One for a shape as a list, tuple or torch.Size, and one for each dtype."""
+    if name == "dtype" and value is not None:
+        with contextlib.suppress(TypeError):
+            return as_dtype(value).name
+    plain = as_scalars({name: tuple(value) if isinstance(value, list | tuple) else value})[name]
+    if isinstance(plain, str):
+        return plain.lower().replace("[", "(").replace("]", ")").replace(",)", ")")
+    return plain
+
+
+def _original(rung: Variant, name: str, stored: Scalar) -> Any:
+    """A record holds a tuple, a dtype or a function as text."""
+    values = [*rung.space.get(name, ()), (rung.default or {}).get(name)]
+    key = config_key({name: stored})
+    return next((each for each in values if config_key({name: each}) == key), stored)

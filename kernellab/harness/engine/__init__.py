@@ -1,0 +1,1 @@
+"""What every command shares: it chooses machines, plans tasks and runs them."""

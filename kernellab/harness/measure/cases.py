@@ -1,0 +1,207 @@
+"""A lab's inputs for one set of parameters, and the truth about them. All of it is on the host."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import xxhash
+
+from kernellab.backends.dtypes import FLOATS
+from kernellab.backends.layout import HostArray
+from kernellab.harness.lab import Lab, Parameters, Variant, check_tolerance
+from kernellab.harness.lab.mistakes import LabError, at_definition, blame
+from kernellab.harness.lab.random_arrays import TiledArray
+from kernellab.harness.measure.accuracy import as_comparable, compare, default_tolerance
+
+_MAX_UNSLICED_BYTES = 4 << 20
+
+
+@dataclass(frozen=True)
+class Piece:
+    """What result number `result` must hold at `index`."""
+
+    result: int
+    index: Any
+    values: HostArray
+
+
+def map_arrays(function: Callable[[Any], Any], value: Any) -> Any:
+    """`value` with `function` applied to it if it is an array, or to those in a list or tuple."""
+    if isinstance(value, np.ndarray | TiledArray):
+        return function(value)
+    if type(value) in (list, tuple):
+        return type(value)(map_arrays(function, each) for each in value)
+    return value
+
+
+def arrays_in(value: Any) -> list[Any]:
+    found: list[Any] = []
+    map_arrays(found.append, value)
+    return found
+
+
+class Case:
+    """Its results are the outputs and then the inputs that are changed in place."""
+
+    def __init__(self, lab: Lab, parameters: Parameters, seed: int) -> None:
+        self.lab, self.seed = lab, seed
+        with blame(lab.inputs):
+            self.inputs = _as_tuple(lab.inputs(np.random.default_rng(seed), **parameters))
+        for given in self.inputs:
+            if hasattr(given, "__dlpack__") and not isinstance(given, np.ndarray | TiledArray):
+                kind = f"{type(given).__module__}.{type(given).__name__}"
+                raise _mistake(lab.inputs, f"inputs must give NumPy arrays, not a {kind}")
+        for position in lab.inplace:
+            given = self.inputs[position] if position < len(self.inputs) else None
+            if not isinstance(given, np.ndarray | TiledArray):
+                raise _mistake(lab.inputs, f"inplace names input {position}, which is not an array")
+
+    def admits(self, variant: Variant) -> bool:
+        with blame(variant.applies):
+            return variant.applies is None or bool(variant.applies(*self.inputs))
+
+    @cached_property
+    def outputs(self) -> tuple[Any, ...]:
+        """Arrays with the outputs' shapes, dtypes and strides, whose values mean nothing."""
+        if self.lab.outputs is None:
+            results = self._reference(self.inputs, _copy)
+            count = max(len(results) - len(self.lab.inplace), 0)
+            return tuple(np.empty(each.shape, each.dtype) for each in results[:count])
+        with blame(self.lab.outputs):
+            outputs = _as_tuple(self.lab.outputs(*self.inputs))
+        if not all(isinstance(each, np.ndarray | TiledArray) for each in outputs):
+            raise _mistake(self.lab.outputs, "outputs must give an array, or a tuple of arrays")
+        return outputs
+
+    @property
+    def results(self) -> tuple[Any, ...]:
+        return (*self.outputs, *(self.inputs[position] for position in self.lab.inplace))
+
+    def result_name(self, number: int) -> str:
+        if number >= len(self.outputs):
+            return f"input {self.lab.inplace[number - len(self.outputs)]}"
+        return "out" if len(self.outputs) == 1 else f"output {number}"
+
+    @cached_property
+    def held_bytes(self) -> int:
+        return sum(array.nbytes for array in arrays_in((self.outputs, self.inputs)))
+
+    @property
+    def is_sliced(self) -> bool:
+        lab = self.lab
+        return bool(lab.slices and not lab.check and self.held_bytes > _MAX_UNSLICED_BYTES)
+
+    @cached_property
+    def expected(self) -> list[Piece]:
+        """Nothing, if the lab has a check of its own."""
+        if self.lab.check is not None:
+            return []
+        cuts: Sequence[tuple[Sequence[Any], Any]] = [(self.inputs, ...)]
+        if self.is_sliced:
+            assert self.lab.slices is not None
+            with blame(self.lab.slices):
+                rng = np.random.default_rng([self.seed, 1])
+                cuts = [(tuple(cut), index) for cut, index in self.lab.slices(rng, *self.inputs)]
+        pieces = [piece for inputs, index in cuts for piece in self._pieces(inputs, index)]
+        if self.is_sliced and not any(piece.values.size for piece in pieces):
+            raise _mistake(self.lab.slices, "slices chose no elements, so nothing would be checked")
+        return pieces
+
+    @cached_property
+    def tolerances(self) -> list[float]:
+        """For each result."""
+        own = self.lab.tolerance
+        if callable(own):
+            with blame(own):
+                own = own(*self.inputs)
+                if own is not None:
+                    check_tolerance(own)
+        return [default_tolerance(each.dtype) if own is None else own for each in self.results]
+
+    def zeros_would_pass(self) -> bool:
+        """Whether the lab's own tolerance cannot tell a result that is not zero from zeros."""
+        if self.lab.tolerance is None:
+            return False
+        return any(
+            piece.values.any() and not compare(zeros, piece.values, tolerance)[1].any()
+            for piece in self.expected
+            for zeros in [np.zeros(piece.values.shape, self.results[piece.result].dtype)]
+            for tolerance in [self.tolerances[piece.result]]
+        )
+
+    def is_blank(self) -> bool:
+        """Whether the true result is empty or all zeros, so that a pass shows nothing."""
+        if self.lab.check is not None:
+            return not any(each.size for each in self.results)
+        return not any(piece.values.any() for piece in self.expected)
+
+    def moved_bytes(self) -> int:
+        if self.lab.bytes is not None:
+            return self._count(self.lab.bytes)
+        # A broadcast array repeats what it holds.
+        return sum(
+            array[tuple(slice(None if step else 1) for step in array.strides)].nbytes
+            for array in arrays_in((self.results, self.inputs))
+        )
+
+    def flops(self) -> int | None:
+        return self._count(self.lab.flops) if self.lab.flops else None
+
+    def fingerprint(self) -> bytes:
+        """Equal in two processes unless `inputs` draws on more than its `rng`."""
+        digest = xxhash.xxh3_128()
+
+        def absorb(array: Any) -> object:
+            values = array.tile if isinstance(array, TiledArray) else array
+            digest.update(values.ravel("K").view(np.uint8).data)
+            return array.shape, array.strides, getattr(array, "offset", 0)
+
+        digest.update(repr(map_arrays(absorb, self.inputs)).encode())
+        return digest.digest()
+
+    def _count(self, function: Callable[..., int]) -> int:
+        with blame(function):
+            return int(function(*self.outputs, *self.inputs))
+
+    def _reference(self, inputs: Sequence[Any], copy: Callable[[Any], Any]) -> list[HostArray]:
+        reference = self.lab.reference
+        with blame(reference), np.errstate(all="ignore"):
+            results = [np.asarray(each) for each in _as_tuple(reference(*map_arrays(copy, inputs)))]
+        if not results or any(each.dtype.kind in "OSU" for each in results):
+            raise _mistake(reference, "the reference must return an array, or a tuple of arrays")
+        return results
+
+    def _pieces(self, inputs: Sequence[Any], index: Any) -> Iterator[Piece]:
+        values, reference = self._reference(inputs, _widen), self.lab.reference
+        count = len(self.results)
+        if len(values) != count:
+            raise _mistake(reference, f"the reference gave {len(values)} results, not {count}")
+        indices = index if isinstance(index, list) else [index] * count
+        for number, result in enumerate(self.results):
+            with blame(self.lab.slices):
+                shape = np.shape(np.broadcast_to(0, result.shape)[indices[number]])
+            if values[number].shape != shape:
+                what = f"{values[number].shape}, but {self.result_name(number)} has {shape} there"
+                raise _mistake(reference, f"the reference gave shape {what}")
+            yield Piece(number, indices[number], as_comparable(values[number]))
+
+
+def _as_tuple(value: Any) -> tuple[Any, ...]:
+    return value if isinstance(value, tuple) else (value,)
+
+
+def _copy(array: Any) -> HostArray:
+    """A reference may write to what it is given."""
+    return np.array(array, order="K")
+
+
+def _widen(array: Any) -> HostArray:
+    return np.asarray(array).astype(np.float64 if array.dtype in FLOATS else array.dtype, "K")
+
+
+def _mistake(function: object, what: str) -> LabError:
+    return LabError(at_definition(function, what))

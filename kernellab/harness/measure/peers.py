@@ -1,0 +1,133 @@
+"""Other libraries' takes on a workload, over the same memory as ours."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Any
+
+import numpy as np
+
+from kernellab.backends.cpu.threads import get_num_threads
+from kernellab.backends.cuda.array import DeviceArray
+from kernellab.backends.dtypes import BFLOAT16
+from kernellab.backends.placement import as_array
+from kernellab.harness.lab import PEER_MODULES, Lab
+from kernellab.harness.measure.accuracy import compare
+from kernellab.harness.measure.buffers import layout_of
+from kernellab.harness.measure.loaded_case import LoadedCase
+from kernellab.harness.records import Outcome, Status
+
+COMPILED_TORCH = "torch.compile"
+
+_BACKENDS = {"torch": ("cuda", "cpu"), "cupy": ("cuda",), "opencv": ("cpu",), "numpy": ("cpu",)}
+# Libraries round, and treat edges, in their own ways. A different operation is far outside this.
+_LOOSE_TOLERANCE = 0.1
+_MAX_DIFFERING = 0.2
+
+
+def wanted(lab: Lab, backend: str) -> dict[str, bool]:
+    """The lab's peers that belong on this back end, and whether each is installed."""
+    names = (name for name in lab.peers if backend in _BACKENDS[name])
+    return {name: find_spec(PEER_MODULES[name]) is not None for name in names}
+
+
+@cache
+def library(peer: str) -> Any:
+    """Imported, and set to use as many threads as our kernels do."""
+    module = import_module(PEER_MODULES[peer.partition(".")[0]])
+    if setter := getattr(module, "set_num_threads", getattr(module, "setNumThreads", None)):
+        setter(get_num_threads())
+    return module
+
+
+def versions(names: Sequence[str]) -> dict[str, str]:
+    return {name: str(library(name).__version__) for name in names}
+
+
+def prepare(peer: str, loaded: LoadedCase) -> Callable[[], Any] | None:
+    """The call to time, or None if this library cannot do the workload."""
+    name, module = peer.partition(".")[0], library(peer)
+    if name == "torch" and loaded.backend.on_device and not module.cuda.is_available():
+        raise NotImplementedError("this PyTorch was built without CUDA")
+
+    def lend(value: Any) -> Any:
+        if type(value) in (list, tuple):
+            return type(value)(map(lend, value))
+        if not isinstance(value, np.ndarray | DeviceArray) or name in ("numpy", "opencv"):
+            return value
+        if name == "torch" and min(value.strides, default=0) < 0:
+            raise NotImplementedError("PyTorch has no negative strides")
+        if isinstance(value, np.ndarray) and value.dtype == BFLOAT16:
+            return module.from_numpy(value.view(np.int16)).view(module.bfloat16)
+        return module.from_dlpack(value)
+
+    function = loaded.case.lab.peers[name]
+    asks_device = "device" in inspect.signature(function).parameters
+    call = function(
+        *lend(loaded.inputs), **({"device": loaded.backend.name} if asks_device else {})
+    )
+    if call is None or peer != COMPILED_TORCH:
+        return call
+    # Else the ninth shape to reach one line of code would silently run uncompiled.
+    module.compiler.reset()
+    return module.compile(call, dynamic=False)  # type: ignore[no-any-return]
+
+
+def bytes_taken(peer: str, call: Callable[[], Any], loaded: LoadedCase) -> int | None:
+    """Beyond its result. Only PyTorch, on a GPU, keeps count."""
+    if not (peer.startswith("torch") and loaded.backend.on_device):
+        return None
+    cuda = library(peer).cuda
+    cuda.reset_peak_memory_stats()
+    result = call()
+    taken = int(cuda.max_memory_allocated() - cuda.memory_allocated())
+    del result
+    return taken
+
+
+def judge(returned: Any, loaded: LoadedCase) -> Outcome:
+    """Loosely: enough to know that the peer computes the same thing."""
+    case, count = loaded.case, len(loaded.outputs)
+    given = returned if isinstance(returned, tuple) else (returned,)
+    outcome = Outcome(Status.WRONG, "its result is not the size of the output")
+    if len(given) < count:
+        return outcome
+    readings = (list(_readings(*pair)) for pair in zip(given, case.outputs, strict=False))
+    for outputs in list(zip(*readings, strict=False)) if count else [()]:
+        results = [*outputs, *loaded.results[count:]]
+        if case.lab.check is not None:
+            outcome = loaded.judge_values(results)
+        else:
+            outcome = _judge_loosely(results, loaded)
+        if outcome.status is Status.OK:
+            return outcome
+    return Outcome(Status.WRONG, outcome.message)
+
+
+def _judge_loosely(results: list[Any], loaded: LoadedCase) -> Outcome:
+    largest = 0.0
+    for piece in loaded.case.expected:
+        got = loaded.read(results[piece.result][piece.index])
+        error, bad = compare(got, piece.values, _LOOSE_TOLERANCE)
+        if np.count_nonzero(bad) > _MAX_DIFFERING * bad.size:
+            return Outcome(Status.WRONG, f"{bad.mean():.0%} of its result is not the reference's")
+        largest = max(largest, error)
+    return Outcome(Status.OK, error=largest)
+
+
+def _readings(result: Any, output: Any) -> Iterator[Any]:
+    """`result` in the output's shape. It may come as planes, or with its axes in memory order."""
+    array = as_array(result)
+    if array.size != output.size:
+        return
+    if array.shape == output.shape:
+        yield array
+        return
+    order = layout_of(output).order
+    physical = array.reshape([output.shape[axis] for axis in order])
+    yield physical.transpose([order.index(axis) for axis in range(len(order))])
+    yield array.reshape(output.shape)

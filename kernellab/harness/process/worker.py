@@ -1,0 +1,315 @@
+"""Kernels run in another process, so that a crash or a hang costs one row and not the session.
+
+The worker is a fresh interpreter that never imports the caller's `__main__`. It is no sandbox.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import getpass
+import io
+import os
+import pickle
+import queue
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+import traceback
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from multiprocessing.connection import Connection
+from typing import Any, Self, TypeVar
+
+import cloudpickle
+
+from kernellab.backends import cache
+from kernellab.backends.cpu.threads import child_environment
+from kernellab.errors import KernelLabError
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_SERVE = "from kernellab.harness.process.worker import serve; serve()"
+
+
+@dataclass(frozen=True)
+class WorkerDied:
+    """Stands for the result of an item during which the worker died."""
+
+    timed_out: bool
+    cause: str
+
+
+class Pickled:
+    """A pickled object that a worker is sent once and keeps. There it arrives as the object."""
+
+    def __init__(self, data: bytes) -> None:
+        self.data = data
+        self.key = os.urandom(8)
+
+
+class Worker:
+    """One process, started when first needed and again after it dies.
+
+    `wrapper(folder)` gives a command to run it under. The folder is its temporary directory.
+    """
+
+    def __init__(
+        self,
+        environment: Mapping[str, str] | None = None,
+        wrapper: Callable[[str], Sequence[str]] | None = None,
+    ) -> None:
+        self._environment = dict(environment or {})
+        self._wrapper = wrapper
+        self._process: subprocess.Popen[bytes] | None = None
+        self._is_closed = False
+        self._lock = threading.RLock()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def map(
+        self, function: Callable[[Any, Item], Result], context: Any, items: Sequence[Item]
+    ) -> Iterator[Result | WorkerDied]:
+        """`function(context, item)` for each item in turn. A death loses only the item at hand.
+
+        What `function` raises is raised here. Stopping early stops the process.
+        """
+        done = 0
+        try:
+            while done < len(items):
+                self._send((function, context, items[done:]))
+                while self._process is not None and done < len(items):
+                    result = self._receive()
+                    done += 1
+                    yield result
+        finally:
+            if done < len(items):
+                self._stop()
+
+    def call(self, function: Callable[..., Result], *arguments: Any) -> Result:
+        """`function(*arguments)`, which is not expected to crash."""
+        (result,) = self.map(_apply, function, [arguments])
+        if isinstance(result, WorkerDied):
+            raise KernelLabError(f"{result.cause} while it ran {function.__name__}")
+        return result  # type: ignore[no-any-return]
+
+    def interrupt(self) -> None:
+        """From any thread: kill the process, with the compilers it runs, and start no other."""
+        with self._lock:
+            self._is_closed = True
+            self._kill()
+
+    def close(self) -> None:
+        self.interrupt()
+        self._stop()
+
+    def _start(self) -> None:
+        self._folder = tempfile.mkdtemp(prefix="kernellab-worker-")
+        # Where PyTorch keeps compiled code by default, which must outlive the worker's folder.
+        inductor = os.path.join(tempfile.gettempdir(), f"torchinductor_{getpass.getuser()}")
+        environment = {
+            "TORCHINDUCTOR_CACHE_DIR": inductor,
+            **os.environ,
+            "PYTHONPATH": os.pathsep.join(os.path.abspath(entry) for entry in sys.path),
+            "PYTHONUNBUFFERED": "1",
+            "TMPDIR": self._folder,
+            **child_environment(),
+            **self._environment,
+        }
+        prefix = self._wrapper(self._folder) if self._wrapper else ()
+        (their_input, requests), (replies, their_output) = os.pipe(), os.pipe()
+        self._requests = Connection(requests, readable=False)
+        self._replies = Connection(replies, writable=False)
+        self._delivered: set[bytes] = set()
+        with open(their_input, "rb") as stdin, open(their_output, "wb") as stdout:
+            self._process = subprocess.Popen(
+                [*prefix, sys.executable, "-P", "-c", _SERVE, self._folder],
+                stdin=stdin,
+                stdout=stdout,
+                env=environment,
+                start_new_session=True,
+            )
+
+    def _send(self, request: object) -> None:
+        with self._lock:
+            if self._is_closed:
+                raise KernelLabError("the worker has been closed")
+            if self._process is None:
+                self._start()
+        stream = io.BytesIO()
+        _Packer(stream, self._delivered).dump(request)
+        # If the process has died, reading its reply says how.
+        with contextlib.suppress(BrokenPipeError):
+            self._requests.send_bytes(stream.getbuffer())
+
+    def _receive(self) -> Any:
+        try:
+            result, error, is_spent = self._replies.recv()
+        except (EOFError, OSError):
+            assert self._process is not None
+            # Leaves it unreaped, so that its group's number cannot pass to another process.
+            os.waitid(os.P_PID, self._process.pid, os.WEXITED | os.WNOWAIT)
+            status = self._stop()
+            how = f"{signal.strsignal(-status)}" if status < 0 else f"exit status {status}"
+            return WorkerDied(status == -signal.SIGALRM, f"the worker process died ({how})")
+        if is_spent:
+            self._stop()
+        if error is not None:
+            raise error
+        return result
+
+    def _kill(self) -> None:
+        if self._process is not None:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(self._process.pid, signal.SIGKILL)
+
+    def _stop(self) -> int:
+        with self._lock:
+            if self._process is None:
+                return 0
+            self._kill()
+            status = self._process.wait()
+            self._process = None
+            self._requests.close()
+            self._replies.close()
+            shutil.rmtree(self._folder, ignore_errors=True)
+            return status
+
+
+class WorkerPool:
+    """Up to `size` workers, which take tasks in the order given."""
+
+    def __init__(self, size: int, make: Callable[[], Worker] = Worker) -> None:
+        self._workers = [make() for _ in range(size)]
+        # The last one used goes first, so that no more processes start than there is work for.
+        self._idle: queue.LifoQueue[Worker] = queue.LifoQueue()
+        for worker in self._workers:
+            self._idle.put(worker)
+        self._threads = ThreadPoolExecutor(size)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._threads.shutdown(wait=False, cancel_futures=True)
+        for worker in self._workers:
+            worker.interrupt()
+        self._threads.shutdown()
+        for worker in self._workers:
+            worker.close()
+
+    def submit(self, task: Callable[..., Result], *arguments: Any) -> Future[Result]:
+        """Run `task(worker, *arguments)` on a thread of this process, with a worker to itself."""
+
+        def run() -> Result:
+            worker = self._idle.get()
+            try:
+                return task(worker, *arguments)
+            finally:
+                self._idle.put(worker)
+
+        return self._threads.submit(run)
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0))
+
+
+class _Packer(cloudpickle.Pickler):  # type: ignore[misc]
+    def __init__(self, stream: io.BytesIO, delivered: set[bytes]) -> None:
+        super().__init__(stream)
+        self._delivered = delivered
+
+    def persistent_id(self, value: object) -> tuple[bytes, bytes] | None:
+        if not isinstance(value, Pickled):
+            return None
+        data = b"" if value.key in self._delivered else value.data
+        self._delivered.add(value.key)
+        return value.key, data
+
+
+# The rest runs in the worker.
+
+_received: dict[bytes, object] = {}
+_is_serving = threading.Event()
+_is_spent = threading.Event()
+
+
+class _Unpacker(pickle.Unpickler):
+    def persistent_load(self, parcel: tuple[bytes, bytes]) -> object:
+        key, data = parcel
+        if data:
+            _received[key] = pickle.loads(data)
+        return _received[key]
+
+
+@contextlib.contextmanager
+def timeout(seconds: float) -> Iterator[None]:
+    """In a worker, the process dies if the body takes longer, compilation apart. 0 is no limit.
+
+    The operating system ends it, so it does not matter who holds the GIL.
+    """
+    if not _is_serving.is_set() or threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    remaining, _ = signal.setitimer(signal.ITIMER_REAL, seconds)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, remaining)
+
+
+def retire() -> None:
+    """Ask for a new process after the item at hand, as after a fault that spoils a GPU context."""
+    _is_spent.set()
+
+
+def serve() -> None:
+    requests, replies = Connection(os.dup(0), writable=False), Connection(os.dup(1), readable=False)
+    # What a lab or a kernel prints or reads must not touch the replies and requests.
+    os.dup2(2, 1)
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    signal.signal(signal.SIGALRM, signal.SIG_DFL)
+    cache.while_building = lambda: timeout(0)
+    _is_serving.set()
+    inbox: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+    threading.Thread(target=_listen, args=(requests, inbox), daemon=True).start()
+    while True:
+        try:
+            function, context, items = _Unpacker(io.BytesIO(inbox.get())).load()
+            for item in items:
+                replies.send((function(context, item), None, _is_spent.is_set()))
+                if _is_spent.is_set():
+                    break
+        except BrokenPipeError:
+            _end()
+        except KernelLabError as error:
+            replies.send((None, error, True))
+        except Exception:
+            failure = KernelLabError(f"the worker failed:\n{traceback.format_exc()}")
+            replies.send((None, failure, True))
+
+
+def _listen(requests: Connection, inbox: queue.SimpleQueue[bytes]) -> None:
+    with contextlib.suppress(EOFError, OSError):
+        while True:
+            inbox.put(requests.recv_bytes())
+    _end()
+
+
+def _end() -> None:
+    """The parent has gone."""
+    shutil.rmtree(sys.argv[1], ignore_errors=True)
+    os.killpg(0, signal.SIGKILL)
+
+
+def _apply(function: Callable[..., Any], arguments: Sequence[Any]) -> Any:
+    return function(*arguments)

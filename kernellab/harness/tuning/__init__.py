@@ -1,1 +1,0 @@
-"""The search for each rung's fastest config, and the store of what it found."""
