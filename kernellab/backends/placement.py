@@ -27,7 +27,8 @@ def as_array(value: Any) -> AnyArray:
     if isinstance(value, np.ma.MaskedArray):
         raise TypeError("masked arrays are not supported; pass x.filled(...)")
     if hasattr(value, "resolve_neg"):
-        return _view_host_tensor(value.detach().resolve_neg())
+        is_lazy = value.is_neg() or value._is_zerotensor()
+        return _view_host_tensor(value.detach().clone() if is_lazy else value.detach())
     return np.asarray(value)
 
 

@@ -1,0 +1,64 @@
+"""Registers an operator with PyTorch's dispatcher, and tells when a call may go around it.
+
+`torch.library.custom_op` would drop forward-mode derivatives without a word, and fails under
+`torch.func`. So the autograd kernel is registered here, and works as a built-in operator's does.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch._C import (  # type: ignore[attr-defined]
+    _are_functorch_transforms_active,
+    _dispatch_isTensorSubclassLike,
+    _has_torch_function_unary,
+    _is_tracing,
+)
+from torch._functorch.utils import enable_single_level_autograd_function
+
+Derivatives = torch.autograd.function._SingleLevelFunction
+"""An autograd function for one level of `torch.func`'s transforms, as a kernel sees them."""
+
+LIBRARY = torch.library.Library("kernellab", "FRAGMENT")  # type: ignore[no-untyped-call]
+
+
+def is_watched(x: Tensor) -> bool:
+    """Whether a mode, transform, tracer or subclass must see a call that a launch would hide."""
+    return bool(
+        _dispatch_isTensorSubclassLike(x)
+        or _has_torch_function_unary(x)
+        or _are_functorch_transforms_active()
+        or _is_tracing()
+    )
+
+
+def define(
+    name: str,
+    schema: str,
+    run: Callable[..., Any],
+    describe: Callable[..., Any],
+    attach: Callable[..., Any],
+) -> Any:
+    """The new operator `kernellab::name`, for CPU and CUDA tensors.
+
+    `run` computes its result, and `describe` makes an empty one from fake tensors.
+    `attach(result, *arguments)` gives the result its derivatives, by applying a `Derivatives`.
+    """
+    LIBRARY.define(name + schema, tags=(torch.Tag.pt2_compliant_tag,))  # type: ignore[no-untyped-call]
+    operator = getattr(torch.ops.kernellab, name).default
+
+    def differentiate(*arguments: Any) -> Any:
+        # Outside the autograd function, which would turn off the derivatives of outer transforms.
+        with torch._C._AutoDispatchBelowAutograd():
+            result = operator(*arguments)
+        if not (torch.is_grad_enabled() or torch._C._is_fwd_grad_enabled()):
+            return result
+        with enable_single_level_autograd_function():
+            return attach(result, *arguments)
+
+    for device in ("CPU", "CUDA"):
+        LIBRARY.impl(name, torch._disable_dynamo(run), device)  # type: ignore[no-untyped-call]
+    LIBRARY.impl(name, differentiate, "Autograd")  # type: ignore[no-untyped-call]
+    torch.library.register_fake(operator, describe, lib=LIBRARY)
+    return operator
