@@ -30,7 +30,7 @@ def label(joins, dim, dtype, layout, skip=0):
 
 CHECKS = [
     join((2, 16, 5, 7), 2),
-    join((2, 3, 9, 31), (3, 1)),
+    join((2, 3, 33, 35), (3, 1)),
     join((1, 67, 3, 5), (67, 0, 33), skip=1),
     join((2, 8, 2, 3, 4), (4, 1), dim=4),
     join((2, 5, 3, 4), 2, layout="cl+cf"),

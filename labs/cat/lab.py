@@ -11,7 +11,9 @@ from . import cases, problem
 from .cpu_variants import add_cpu_variants
 from .launches import (
     as_rows,
+    batch_arguments,
     by_way_of_channels_first,
+    has_odd_rows,
     has_one_layout,
     is_channels_last,
     launch_in_batches,
@@ -23,6 +25,8 @@ STRIDED_COPY = kl.Kernel("cuda/strided_copy.cu", "strided_copy")
 BLOCK_COPY = kl.Kernel("cuda/block_copy.cu", "block_copy")
 BATCHED = kl.Kernel("cuda/batched.cu", "batched")
 VECTOR_ACCESSES = kl.Kernel("cuda/vector_accesses.cu", "vector_accesses")
+OUTPUT_ORDER = kl.Kernel("cuda/output_order.cu", "output_order")
+SHARED_TILE = kl.Kernel("cuda/shared_tile.cu", "shared_tile")
 
 lab = kl.Lab(
     "cat",
@@ -72,6 +76,25 @@ def batched(out, arrays, dim, layout, *, block, per_thread):
 @per_join
 def vector_accesses(out, arrays, dim, layout, *, block, per_thread):
     launch_in_batches(VECTOR_ACCESSES, out, arrays, dim, layout, block, per_thread)
+
+
+@lab.variant(configs={"block": [128, 256], "per_thread": [4, 16]}, applies=has_odd_rows)
+@per_join
+def output_order(out, arrays, dim, layout, *, block, per_thread):
+    rows, out_width, parts = as_rows(out, arrays, dim, layout)
+    launch = dict(grid=math.ceil(out.size / (block * per_thread)), block=block)
+    defines = {"ELEMENT": out.dtype, "INPUTS": len(parts)}
+    OUTPUT_ORDER.launch(out, rows, out_width, *batch_arguments(parts), defines=defines, **launch)
+
+
+@lab.variant(configs={"block": [128, 256], "tile": [8192, 16384]}, applies=has_odd_rows)
+@per_join
+def shared_tile(out, arrays, dim, layout, *, block, tile):
+    rows, out_width, parts = as_rows(out, arrays, dim, layout)
+    tile_rows = tile // (16 * out_width) * (16 // out.itemsize)
+    launch = dict(grid=math.ceil(rows / tile_rows), block=block, shared=tile)
+    launch["defines"] = {"ELEMENT": out.dtype, "INPUTS": len(parts)}
+    SHARED_TILE.launch(out, rows, out_width, *batch_arguments(parts), tile_rows, **launch)
 
 
 @lab.variant(configs={"block": [128, 256], "unroll": [1, 4], "tile": [8192, 16384]}, default={})

@@ -10,6 +10,7 @@ import kernellab as kl
 from .problem import axis_order
 
 MAX_BATCH_INPUTS = 8
+MAX_TILE_WIDTH = 512
 
 
 def per_join(function):
@@ -32,6 +33,24 @@ def is_channels_last(joins, dim, layout):
     return layout == "cl"
 
 
+def has_odd_rows(joins, dim, layout):
+    """Whether each join has a few inputs with short rows, which are not all whole vectors."""
+
+    def is_odd(arrays):
+        widths = [row_width(x, dim, layout) for x in arrays]
+        is_small = len(arrays) <= MAX_BATCH_INPUTS and sum(widths) <= MAX_TILE_WIDTH
+        fits_indices = 0 < sum(x.size for x in arrays) < 2**31
+        return is_small and fits_indices and math.gcd(*widths) * arrays[0].itemsize % 16 != 0
+
+    return has_one_layout(joins, dim, layout) and all(map(is_odd, joins))
+
+
+def row_width(x, dim, layout):
+    """The number of elements along `dim` and every axis that is faster in memory."""
+    order = axis_order(layout, x.ndim)
+    return math.prod(x.shape[axis] for axis in order[order.index(dim) :])
+
+
 def with_starts(arrays, dim):
     """A (start, input) pair for each input that has elements. `start` counts along `dim`."""
     starts = itertools.accumulate((x.shape[dim] for x in arrays), initial=0)
@@ -49,9 +68,8 @@ def strided_arguments(out, arrays, dim):
 
 def as_rows(out, arrays, dim, layout):
     """The join in memory order: the number of rows, their width, and each (input, start, width)."""
-    order = axis_order(layout, out.ndim)
-    inner = math.prod(out.shape[axis] for axis in order[order.index(dim) + 1 :])
-    out_width = out.shape[dim] * inner
+    out_width = row_width(out, dim, layout)
+    inner = out_width // out.shape[dim]
     parts = [(x, start * inner, x.shape[dim] * inner) for start, x in with_starts(arrays, dim)]
     return out.size // out_width, out_width, parts
 
@@ -66,13 +84,20 @@ def by_way_of_channels_first(copy, join, out, arrays, dim):
     copy(out, [[joined]], dim, "cl")
 
 
+def batch_arguments(parts):
+    """Up to eight (input, start, width) as the kernels' `Starts` and eight pointers."""
+    inputs, starts, widths = zip(*parts, strict=True)
+    unused = MAX_BATCH_INPUTS - len(parts)
+    bounds = struct.pack("9I", *starts, *[starts[-1] + widths[-1]] * (unused + 1))
+    return bounds, *inputs, *[None] * unused
+
+
 def launch_in_batches(kernel, out, arrays, dim, layout, block, per_thread):
     """Launch `kernel` once for every eight inputs, with a row of the grid for each."""
     rows, out_width, parts = as_rows(out, arrays, dim, layout)
     for first in range(0, len(parts), MAX_BATCH_INPUTS):
-        batch, starts, widths = zip(*parts[first : first + MAX_BATCH_INPUTS], strict=True)
-        unused = MAX_BATCH_INPUTS - len(batch)
-        bounds = struct.pack("9I", *starts, *[starts[-1] + widths[-1]] * (unused + 1))
-        grid = (math.ceil(rows * max(widths) / (block * per_thread)), len(batch))
+        batch = parts[first : first + MAX_BATCH_INPUTS]
+        largest = max(x.size for x, _, _ in batch)
+        grid = (math.ceil(largest / (block * per_thread)), len(batch))
         launch = dict(grid=grid, block=block, defines={"ELEMENT": out.dtype})
-        kernel.launch(out, rows, out_width, bounds, *batch, *[None] * unused, **launch)
+        kernel.launch(out, rows, out_width, *batch_arguments(batch), **launch)

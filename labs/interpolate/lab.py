@@ -16,12 +16,15 @@ from .cpu_variants import add_cpu_variants
 from .launches import (
     TAPS,
     axis_tables,
+    can_unroll,
     gather,
     has_formula,
+    has_short_bands,
     has_short_rows,
     has_tables,
     is_channels_last,
     scatter,
+    tap_counts,
     warp_per_band,
 )
 
@@ -30,9 +33,11 @@ PER_ELEMENT_SCATTER = kl.Kernel("cuda/per_element.cu", "scatter")
 TABLES = kl.Kernel("cuda/tables.cu", "gather")
 TABLES_SCATTER = kl.Kernel("cuda/tables.cu", "scatter")
 SEPARABLE = kl.Kernel("cuda/separable.cu", "gather")
+ROW_BANDS = kl.Kernel("cuda/row_bands.cu", "gather")
 CHANNELS_LAST = kl.Kernel("cuda/channels_last.cu", "gather")
 
 BLOCKS = {"block": [256, 512]}
+BANDS = {"rows": [4, 8]}
 
 forward = resizing_lab("interpolate", backward=False, **cases.FORWARD)
 backward = resizing_lab("interpolate-backward", backward=True, **cases.BACKWARD)
@@ -75,16 +80,32 @@ def separable(out, source, resize, *, warps):
 
 @forward.variant(configs=BLOCKS, applies=is_channels_last)
 @backward.variant(configs=BLOCKS, applies=is_channels_last)
-def channels_last(out, source, resize, *, block):
-    pack = math.gcd(out.shape[1], 16 // out.dtype.itemsize)
-    geometry = thread_per_item(out.size // pack, block)
-    gather(CHANNELS_LAST, out, source, *axis_tables(resize), defines={"PACK": pack}, **geometry)
+def channels_last(out, source, resize, *, block=256, **defines):
+    defines["PACK"] = math.gcd(out.shape[1], 16 // out.dtype.itemsize)
+    geometry = thread_per_item(out.size // defines["PACK"], block)
+    gather(CHANNELS_LAST, out, source, *axis_tables(resize), defines=defines, **geometry)
+
+
+@forward.variant(configs=BANDS, applies=has_short_bands)
+@backward.variant(configs=BANDS, applies=has_short_bands)
+def row_bands(out, source, resize, *, rows=4, **defines):
+    defines["ROWS"] = rows
+    geometry = warp_per_band(out, source, warps=4, rows=rows)
+    gather(ROW_BANDS, out, source, *axis_tables(resize), defines=defines, **geometry)
+
+
+@forward.variant(applies=can_unroll)
+@backward.variant(applies=can_unroll)
+def unrolled_taps(out, source, resize):
+    """The layout's last kernel, compiled for this resize's numbers of taps."""
+    step = channels_last if resize.layout == "cl" else row_bands
+    step(out, source, resize, **tap_counts(resize))
 
 
 @forward.variant(configs={"block": [64, 128, 256]}, default={})
 @backward.variant(configs={"block": [64, 128, 256]}, default={})
 def shipped(out, source, resize, **config):
-    """Four rows at a time, so that each load serves up to four targets."""
+    """Wide accesses, and each load serves up to four target rows."""
     resize(source, out=out, config=config)
 
 

@@ -11,6 +11,7 @@ ROUND_TOTALS = kl.Kernel("cuda/tables.cu", "round_totals")
 
 TAPS = {"nearest": 1, "linear": 2, "bilinear": 2, "trilinear": 2, "bicubic": 4}
 MAX_SHARED_COLUMNS = 2048
+MAX_BAND_COLUMNS = 512
 
 
 def has_tables(source, resize):
@@ -29,8 +30,16 @@ def has_short_rows(source, resize):
     return has_tables(source, resize) and resize.layout != "cl" and fits
 
 
+def has_short_bands(source, resize):
+    return has_short_rows(source, resize) and source.shape[-1] <= MAX_BAND_COLUMNS
+
+
 def is_channels_last(source, resize):
     return has_tables(source, resize) and resize.layout == "cl"
+
+
+def can_unroll(source, resize):
+    return has_short_bands(source, resize) or is_channels_last(source, resize)
 
 
 def volume(array):
@@ -55,6 +64,12 @@ def axis_tables(resize):
         weights = kl.constant(weights_of, resize, axis)
         arguments += [kl.constant(starts_of, resize, axis), weights, weights.shape[1]]
     return arguments
+
+
+def tap_counts(resize):
+    """The defines that tell the compiler how many taps each axis has."""
+    tables = (kl.constant(weights_of, resize, axis) for axis in range(3))
+    return {f"{name}_TAPS": table.shape[1] for name, table in zip("ZYX", tables, strict=True)}
 
 
 def warp_per_band(out, source, warps, rows=1):

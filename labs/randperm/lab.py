@@ -11,12 +11,15 @@ import kernellab as kl
 
 from . import cases, problem
 from .cpu_variants import add_cpu_variants
-from .launches import ROUNDS, half_bits, up_to
+from .launches import ROUNDS, half_bits, launch_on_square, up_to
 
 NARROW = kl.Kernel("cuda/host_shuffle_detour.cu", "narrow")
 MERGE_WITHIN_TILES = kl.Kernel("cuda/sort_keys.cu", "merge_within_tiles")
 MERGE_ACROSS_TILES = kl.Kernel("cuda/sort_keys.cu", "merge_across_tiles")
 KEYED_BIJECTION = kl.Kernel("cuda/keyed_bijection.cu", "keyed_bijection")
+TIGHT_DOMAIN = kl.Kernel("cuda/tight_domain.cu", "tight_domain")
+ROUND_KEYS = kl.Kernel("cuda/round_keys.cu", "round_keys")
+RANK_KEYS = kl.Kernel("cuda/rank_keys.cu", "rank_keys")
 
 # Seeding takes longer than a short shuffle, so the host shuffles keep one generator, as in PyTorch.
 HOST_GENERATOR = np.random.default_rng(0)
@@ -67,6 +70,21 @@ def sort_keys(out, n, seed, dtype, *, block):
 def keyed_bijection(out, n, seed, dtype, *, block):
     launch = dict(grid=math.ceil(n / block), block=block, defines={"ELEMENT": out.dtype})
     KEYED_BIJECTION.launch(out, n, seed, half_bits(n), ROUNDS, **launch)
+
+
+@lab.variant(configs={"block": [64, 256]}, applies=up_to(2**31))
+def tight_domain(out, n, seed, dtype, *, block):
+    launch_on_square(TIGHT_DOMAIN, out, n, seed, block)
+
+
+@lab.variant(configs={"block": [64, 256]}, applies=up_to(2**31))
+def round_keys(out, n, seed, dtype, *, block):
+    launch_on_square(ROUND_KEYS, out, n, seed, block)
+
+
+@lab.variant(applies=up_to(256))
+def rank_keys(out, n, seed, dtype):
+    RANK_KEYS.launch(out, seed, grid=1, block=n, shared=8 * n, defines={"ELEMENT": out.dtype})
 
 
 @lab.variant(configs={"block": [64, 256], "items": [1, 8]}, default={})

@@ -13,3 +13,10 @@ def up_to(max_n):
 def half_bits(n):
     """Half the bits of the Feistel network's domain. Fewer than four mix too slowly."""
     return max(math.ceil((n - 1).bit_length() / 2), 4)
+
+
+def launch_on_square(kernel, out, n, seed, block):
+    """Launch a network whose domain is the least square that holds n, and at least 16 by 16."""
+    side = max(math.isqrt(n - 1) + 1, 16)
+    defines = {"ELEMENT": out.dtype, "ROUNDS": ROUNDS}
+    kernel.launch(out, n, seed, side, grid=math.ceil(n / block), block=block, defines=defines)

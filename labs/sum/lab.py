@@ -11,7 +11,16 @@ import kernellab as kl
 
 from . import cases, problem
 from .cpu_variants import add_cpu_variants
-from .launches import folded, has_long_rows, has_short_sums, in_two_launches, row_grid
+from .launches import (
+    down_columns,
+    folded,
+    has_columns,
+    has_long_rows,
+    has_short_sums,
+    has_wide_columns,
+    in_two_launches,
+    row_grid,
+)
 
 HALF_ACCUMULATOR = kl.Kernel("cuda/half_accumulator.cu", "half_accumulator<IN>")
 CAST = kl.Kernel("cuda/cast_then_reduce.cu", "cast")
@@ -20,8 +29,12 @@ WARP_SHUFFLE = kl.Kernel("cuda/warp_shuffle.cu", "warp_shuffle<IN>")
 VECTOR_LOADS = kl.Kernel("cuda/vector_loads.cu", "vector_loads")
 SINGLE_LAUNCH = kl.Kernel("cuda/single_launch.cu", "single_launch")
 THREAD_PER_OUTPUT = kl.Kernel("cuda/thread_per_output.cu", "thread_per_output")
+SPLIT_COLUMNS = kl.Kernel("cuda/split_columns.cu", "split_columns<__half>")
+ADD_SPLITS = kl.Kernel("cuda/split_columns.cu", "split_columns<float>")
+WIDE_COLUMNS = kl.Kernel("cuda/wide_columns.cu", "wide_columns")
 
 ROW_CONFIGS = {"block": [256, 128, 1024], "blocks": [1024, 4096]}
+COLUMN_CONFIGS = {"block": [128, 256], "splits": [64, 16]}
 
 lab = kl.Lab(
     "sum",
@@ -78,6 +91,16 @@ def thread_per_output(out, x, dims, *, block):
     _, length, inner = folded(x, dims)
     grid = math.ceil(out.size / block)
     THREAD_PER_OUTPUT.launch(out, x, out.size, length, inner, grid=grid, block=block)
+
+
+@lab.variant(configs=COLUMN_CONFIGS, applies=has_columns)
+def split_columns(out, x, dims, **config):
+    down_columns(SPLIT_COLUMNS, ADD_SPLITS, out, x, dims, **config)
+
+
+@lab.variant(configs=COLUMN_CONFIGS, applies=has_wide_columns)
+def wide_columns(out, x, dims, **config):
+    down_columns(WIDE_COLUMNS, ADD_SPLITS, out, x, dims, columns=8, **config)
 
 
 @lab.variant(configs={"block": [128, 256, 512, 1024]}, default={})

@@ -32,6 +32,15 @@ def has_short_sums(x, dims):
     return shape is not None and shape[1] <= 16384 and not has_long_rows(x, dims)
 
 
+def has_columns(x, dims):
+    shape = folded(x, dims)
+    return has_short_sums(x, dims) and min(shape[1:]) >= 32
+
+
+def has_wide_columns(x, dims):
+    return has_columns(x, dims) and folded(x, dims)[2] % 8 == 0
+
+
 def row_grid(out, x, block, blocks):
     """A grid of about `blocks` blocks in all, or fewer if the rows are too short to feed them."""
     rows, length = out.size, x.size // out.size
@@ -45,3 +54,17 @@ def in_two_launches(first, second, out, x, block, blocks):
     first.launch(partials, x, x.size // rows, grid=grid, block=block, defines={"IN": x.dtype})
     if splits > 1:
         second.launch(out, partials, splits, grid=rows, block=block, defines={"IN": np.float32})
+
+
+def down_columns(first, second, out, x, dims, *, block, splits, columns=1):
+    """Sum each column in `splits` parts with `first`, whose threads own `columns` columns each.
+
+    The parts' totals are the columns of a short array, which `second` adds up.
+    """
+    _, length, inner = folded(x, dims)
+    splits = min(splits, length // 8)
+    partials = kl.scratch((splits, out.size), np.float32)
+    grid = (math.ceil(out.size / (block * columns)), splits)
+    first.launch(partials, x, out.size, length, inner, grid=grid, block=block)
+    grid = math.ceil(out.size / block)
+    second.launch(out, partials, out.size, splits, out.size, grid=grid, block=block)

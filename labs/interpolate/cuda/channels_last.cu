@@ -8,6 +8,8 @@
 
 __global__ void gather(T* result, const T* source, Volume to, Volume from, TABLE_PARAMETERS(z),
                        TABLE_PARAMETERS(y), TABLE_PARAMETERS(x)) {
+  Table zs = TABLE(z), ys = TABLE(y), xs = TABLE(x);
+  fix_tap_counts(zs, ys, xs);
   const Index index = ((Index)blockIdx.x * blockDim.x + threadIdx.x) * PACK;
   if (index >= size_of(to)) return;
   Volume pixels = to;
@@ -16,7 +18,7 @@ __global__ void gather(T* result, const T* source, Volume to, Volume from, TABLE
   place.c = index % (Index)to.channels;
 
   float totals[PACK] = {};
-  for_each_tap(place, TABLE(z), TABLE(y), TABLE(x), [&](Place tap, float weight) {
+  for_each_tap(place, zs, ys, xs, [&](Place tap, float weight) {
     const auto pack = kl::load_pack<PACK>(&source[offset_of(tap, from)]);
     for (int v = 0; v < PACK; ++v) totals[v] += weight * (float)pack.lanes[v];
   });

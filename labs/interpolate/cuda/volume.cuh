@@ -43,6 +43,14 @@ struct Table {
 #define TABLE_PARAMETERS(axis) const int* axis##_starts, const float* axis##_weights, int axis##_taps
 #define TABLE(axis) Table{axis##_starts, axis##_weights, axis##_taps}
 
+// Overwrites the counts with constants, if they are defined. The loops over taps then unroll, and
+// all of an element's loads are in flight at once.
+__device__ inline void fix_tap_counts(Table& zs, Table& ys, Table& xs) {
+#ifdef X_TAPS
+  zs.taps = Z_TAPS, ys.taps = Y_TAPS, xs.taps = X_TAPS;
+#endif
+}
+
 // Calls visit(place, weight) for each tap of the element at `p`.
 template <class Visit>
 __device__ inline void for_each_tap(Place p, Table zs, Table ys, Table xs, Visit visit) {
