@@ -63,5 +63,5 @@ if __name__ == "__main__":
     # From the middle, by when the caches have filled.
     middle, last = samples[SAMPLES // 2 - 1], samples[-1]
     growth = {name: last[name] - middle[name] for name in memory_in_use()}
-    record({"second_half_growth": growth, "samples": samples})
+    record({"second_half_growth": growth, "samples": samples}, *sys.argv[1:])
     raise SystemExit(max(growth.values()) > MOST_GROWTH_MIB)

@@ -190,4 +190,4 @@ def in_new_folder(part):
 
 if __name__ == "__main__":
     parts = {part.__name__: part for part in (rmsnorm, matmul, gate, timer, cluster)}
-    record({name: in_new_folder(parts[name]) for name in sys.argv[2:] or parts})
+    record({name: in_new_folder(parts[name]) for name in sys.argv[2:] or parts}, *sys.argv[1:2])

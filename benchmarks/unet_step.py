@@ -6,6 +6,7 @@ python benchmarks/unet_step.py [RESULT.json]
 import itertools
 import os
 import statistics
+import sys
 import time
 
 import torch
@@ -94,4 +95,4 @@ if __name__ == "__main__":
     os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")  # Deterministic mode needs it.
     check()
     steps = [setting | measure(**setting) for setting in SETTINGS]
-    record({"batch": BATCH, "side": SIDE, "widths": WIDTHS, "steps": steps})
+    record({"batch": BATCH, "side": SIDE, "widths": WIDTHS, "steps": steps}, *sys.argv[1:])
