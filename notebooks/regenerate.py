@@ -18,7 +18,7 @@ from kernellab.harness.process.worker import usable_cores
 from kernellab.notebook.measuring import has_gpu
 
 HOME = Path(__file__).resolve().parent
-MOST_BYTES = 1_000_000
+MAX_BYTES = 1_000_000
 WIDGET = "application/vnd.jupyter.widget-view+json"
 
 
@@ -51,7 +51,7 @@ def regenerate(file: Path, folder: Path, output: Path) -> bool:
         return False
     content = as_published(notebook, folder).encode()
     (output / file.name).write_bytes(content)
-    is_small = len(content) < MOST_BYTES
+    is_small = len(content) < MAX_BYTES
     size = f"{len(content) / 1e3:.0f} kB" + ("" if is_small else ", which is too large")
     print(f"{file.name}: {time.monotonic() - started:.0f} s, {size}", flush=True)
     return is_small
