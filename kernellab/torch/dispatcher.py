@@ -9,12 +9,13 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch._C import (  # type: ignore[attr-defined]
+from torch._C import (
     _are_functorch_transforms_active,
     _dispatch_isTensorSubclassLike,
     _has_torch_function_unary,
     _is_tracing,
 )
+from torch._compile import _disable_dynamo
 from torch._functorch.utils import enable_single_level_autograd_function
 
 Derivatives = torch.autograd.function._SingleLevelFunction
@@ -58,7 +59,7 @@ def define(
             return attach(result, *arguments)
 
     for device in ("CPU", "CUDA"):
-        LIBRARY.impl(name, torch._disable_dynamo(run), device)  # type: ignore[no-untyped-call]
+        LIBRARY.impl(name, _disable_dynamo(run), device)  # type: ignore[no-untyped-call]
     LIBRARY.impl(name, differentiate, "Autograd")  # type: ignore[no-untyped-call]
     torch.library.register_fake(operator, describe, lib=LIBRARY)
     return operator

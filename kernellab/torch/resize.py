@@ -176,7 +176,8 @@ def _empty_result(x: Tensor, shape: Sequence[int]) -> Tensor:
 
 
 def _attach(result: Tensor, x: Tensor, *arguments: Any) -> Tensor:
-    options = rules.Options(*[tuple(part) if type(part) is list else part for part in arguments])
+    parts: list[Any] = [tuple(part) if type(part) is list else part for part in arguments]
+    options = rules.Options(*parts)
     return _Resize.apply(x, options, lambda *_: result)  # type: ignore[no-any-return, attr-defined]
 
 

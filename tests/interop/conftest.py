@@ -21,6 +21,17 @@ def cupy():
 
 
 @pytest.fixture
+def pycuda():
+    """`pycuda.driver`, with the primary context on PyCUDA's own stack."""
+    driver = pytest.importorskip("pycuda.driver")
+    driver.init()
+    context = driver.Device(0).retain_primary_context()
+    context.push()
+    yield driver
+    context.pop()
+
+
+@pytest.fixture
 def stall(torch):
     """Holds up PyTorch's current stream, so that work not ordered after it runs too early."""
     return lambda: torch.cuda._sleep(STALL_CYCLES)

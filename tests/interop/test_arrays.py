@@ -59,14 +59,12 @@ def test_cupy_arrays_are_read_in_place(cupy, name):
 
 
 @pytest.mark.parametrize("name", [name for name in VIEWS if name != "empty"])
-def test_pycuda_arrays_are_read_in_place(name):
-    with get_backend("cuda").device:
-        from pycuda import gpuarray
+def test_pycuda_arrays_are_read_in_place(pycuda, name):
+    from pycuda import gpuarray
 
-        array = VIEWS[name](gpuarray.to_gpu(HOST))
-        assert_read_in_place(array, int(array.gpudata), VIEWS[name](HOST))
-        np.testing.assert_array_equal((on_device(HOST).as_gpuarray() * 2).get(), HOST * 2)
-        del array
+    array = VIEWS[name](gpuarray.to_gpu(HOST))
+    assert_read_in_place(array, int(array.gpudata), VIEWS[name](HOST))
+    np.testing.assert_array_equal((on_device(HOST).as_gpuarray() * 2).get(), HOST * 2)
 
 
 @pytest.mark.parametrize("protocol", ["dlpack", "interface"])

@@ -145,3 +145,59 @@ def test_arrays_of_pycudas_own_context_are_ordered_both_ways(run_script):
         del x, theirs
     """
     assert run_script(script) == "True"
+
+
+@gpu
+def test_the_current_context_is_kept_though_pycuda_thinks_of_another(run_script):
+    script = """
+        import pycuda.autoinit
+        from cuda.bindings import driver
+
+        for context in (driver.cuDevicePrimaryCtxRetain(0)[1], pycuda.autoinit.context.handle):
+            driver.cuCtxSetCurrent(context)
+            kl.empty_cache()
+            kl.randperm(4, backend="cuda").get()
+            print(int(driver.cuCtxGetCurrent()[1]) == int(context))
+    """
+    assert run_script(script).split() == ["True"] * 2
+
+
+@gpu
+def test_interrupts_leave_no_context_behind(run_script):
+    script = """
+        import signal, sys
+        from cuda.bindings import driver
+
+        kl.randperm(4, backend="cuda")
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        # An interrupt inside a __del__ is swallowed, so another is sent.
+        sys.unraisablehook = lambda _: signal.setitimer(signal.ITIMER_REAL, 1e-5)
+        for delay_us in range(10, 1000, 3):
+            try:
+                signal.setitimer(signal.ITIMER_REAL, delay_us / 1e6)
+                while True:
+                    kl.randperm(4, backend="cuda").get()
+                    kl.empty_cache()
+            except KeyboardInterrupt:
+                pass
+        print(int(driver.cuCtxGetCurrent()[1] or 0), sum(kl.randperm(4, backend="cuda").get()))
+    """
+    assert run_script(script) == "0 6"
+
+
+@gpu
+def test_exit_is_clean_while_daemon_threads_allocate_and_wait(run_script):
+    script = """
+        import threading, time
+
+        def work():
+            while True:
+                kl.randperm(1 << 16, backend="cuda").get()
+                kl.empty_cache()
+
+        kl.randperm(1 << 16, backend="cuda")
+        for _ in range(3):
+            threading.Thread(target=work, daemon=True).start()
+        time.sleep(0.1)
+    """
+    run_script(script)

@@ -209,11 +209,31 @@ def test_a_result_outlives_its_cupy_stream(race, cupy):
     assert all(race.run(scenario))
 
 
-def test_every_kind_of_stream_is_taken(race, cupy):
-    with get_backend("cuda").device as cuda:
-        streams = [race.side, cupy.cuda.Stream(), cupy.cuda.Stream.ptds, cuda.Stream(), 0, 1]
-        assert [kl.sum(race.own(2), stream=each).get() for each in streams] == [2 * N] * 6
-        assert kl.sum(np.ones(N), backend="cuda", stream=race.side) == N
-        del streams
+def test_an_input_with_dlpack_alone_is_read_before_its_memory_is_reused(race):
+    def scenario(race, value):
+        race.stall()
+        with race.on(race.side):
+            x = race.x.fill_(value)
+            members = {"__dlpack__": x.__dlpack__, "__dlpack_device__": x.__dlpack_device__}
+            result = kl.cat([type("Foreign", (), members)()])
+            x.fill_(-1)
+        return result.get()
+
+    assert all(race.run(scenario))
+
+
+def test_streams_share_a_device_variable(race):
+    source = "__device__ float sum; __global__ void add(float* x) { *x = sum += 2; }"
+    add = kl.Kernel.from_source(source, "add")
+    for stream in (0, race.side, race.other):
+        add.launch(race.x, grid=1, block=1, stream=stream)
+    assert race.x[0] == 6
+
+
+def test_every_kind_of_stream_is_taken(race, torch, cupy, pycuda):
+    streams = [race.side, torch.Stream("cuda"), cupy.cuda.Stream(), cupy.cuda.Stream.ptds]
+    for stream in [*streams, pycuda.Stream(), 0, 1]:
+        assert kl.sum(race.own(2), stream=stream).get() == 2 * N
+    assert kl.sum(np.ones(N), backend="cuda", stream=race.side) == N
     with pytest.raises(TypeError, match="stream must be"):
         kl.sum(race.x, stream="side")

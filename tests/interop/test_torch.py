@@ -203,6 +203,23 @@ def test_cuda_results_are_allocated_by_pytorch():
 
 
 @pytest.mark.gpu
+def test_a_cuda_graph_needs_no_warm_up(run_script):
+    script = """
+        import torch
+        from kernellab.torch import interpolate
+
+        x, graph = torch.zeros(1, 2, 9, 7, device="cuda"), torch.cuda.CUDAGraph()
+        options = dict(size=(4, 5), mode="bicubic", antialias=True)
+        with torch.cuda.graph(graph):
+            y = interpolate(x, **options)
+        x.normal_()
+        graph.replay()
+        torch.testing.assert_close(y, torch.nn.functional.interpolate(x, **options))
+    """
+    run_script(script)
+
+
+@pytest.mark.gpu
 def test_cuda_graph_replays_both_directions():
     from kernellab.ops import dispatch
 

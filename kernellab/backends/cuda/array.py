@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 LEGACY_STREAM, _UNORDERED = 1, -1
 RIVAL_CONTEXT: Stream = -2
 """In place of a stream: the array's library works in a context other than the primary one."""
+UNKNOWN_STREAM: Stream = -3
+"""Of DLPack: the array is ready on the default stream, but may be reused on any other."""
 
 
 class DeviceArray:
@@ -227,7 +229,7 @@ def join_streams(
             if array._block.quarantine is not None:
                 break
         elif array._stream != stream:
-            if stream is not None or array._stream == RIVAL_CONTEXT:
+            if stream is not None or array._stream < 0:  # type: ignore[operator]
                 break
             stream = array._stream
     else:
@@ -241,15 +243,15 @@ def join_streams(
     others = set(theirs) - {chosen}
     if RIVAL_CONTEXT in others:
         backend.device.wait_for_rival()
-    if earlier := others - {RIVAL_CONTEXT}:
+    if earlier := {max(other, 0) for other in others - {RIVAL_CONTEXT}} - {chosen}:
         backend.streams.order(earlier, [chosen])
     return chosen, others
 
 
 def release_streams(backend: CudaBackend, stream: Stream, others: set[Stream] | tuple[()]) -> None:
     """Make the `others` wait for a call, before their libraries read its memory or reuse it."""
-    if RIVAL_CONTEXT in others:
-        backend.synchronize()
+    if RIVAL_CONTEXT in others or UNKNOWN_STREAM in others:
+        backend.device.wait_for(stream)
     elif others:
         backend.streams.order([stream], others)
 

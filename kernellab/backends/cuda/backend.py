@@ -17,6 +17,7 @@ from kernellab.backends.base import Backend, Program, Stream, Unit
 from kernellab.backends.cache import BoundedCache
 from kernellab.backends.cuda import driver
 from kernellab.backends.cuda.array import DeviceArray
+from kernellab.backends.cuda.function import Function
 from kernellab.backends.cuda.memory import Block, Pool
 from kernellab.backends.cuda.streams import Streams
 from kernellab.backends.dtypes import DType
@@ -47,7 +48,7 @@ class CudaProgram(Program):
         super().__init__(unit, compiled.parameters)
         self.resources = compiled.resources
         most_shared = backend.max_shared_bytes - compiled.resources.static_shared_bytes
-        self.function = driver.Function(self._device, compiled.cubin, compiled.symbol, most_shared)
+        self.function = Function(self._device, compiled, most_shared)
         self.max_block_threads = self.function.max_block_threads
 
     def run(self, launch: Launch, packed: bytes, values: Sequence[Any], stream: Stream) -> None:
@@ -74,12 +75,13 @@ class CudaProgram(Program):
                 self._captured.add(self)
             for array, writes in launch.uses(values):
                 if type(array) is DeviceArray and (block := array._block) is not None:
-                    if queue is None:
-                        self._captured.add(block)
-                    else:
+                    if queue is not None:
                         block.chunk.admit(queue, writes)
                         is_tracked = True
-            self.function.launch_on(stream, launch.geometry, packed)
+                    elif block not in self._captured:
+                        self._captured.add(block)
+                        device.finish_set_up()
+            self.function.launch(launch.geometry, packed, stream)
             if queue and is_tracked:
                 queue.mark()
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from kernellab.backends.base import Stream
 from kernellab.backends.cuda import dlpack, driver
-from kernellab.backends.cuda.array import LEGACY_STREAM, RIVAL_CONTEXT, DeviceArray
+from kernellab.backends.cuda.array import LEGACY_STREAM, RIVAL_CONTEXT, UNKNOWN_STREAM, DeviceArray
 from kernellab.backends.cuda.backend import CudaBackend, backend_of
 from kernellab.backends.dtypes import BFLOAT16, DType, as_dtype
 from kernellab.backends.layout import WIDEST_ACCESS_BYTES, Layout, Shape, dense, layout_at
@@ -31,8 +31,8 @@ def _tensor_viewer(torch: Any) -> Callable[[Any], DeviceArray | None]:
     def view(tensor: Any) -> DeviceArray | None:
         if current_stream is None or not tensor.is_cuda:
             return None
-        if tensor.is_neg():
-            tensor = tensor.resolve_neg()
+        if tensor.is_neg() or tensor._is_zerotensor():  # Its values are not in its memory.
+            tensor = tensor.clone()
         try:
             address, strides = tensor.data_ptr(), tensor.stride()
         except RuntimeError as error:
@@ -83,7 +83,8 @@ def _view_by_protocol(value: Any) -> DeviceArray | None:
     except TypeError:  # A producer from before DLPack 1.0.
         capsule = value.__dlpack__(stream=LEGACY_STREAM)
     address, layout, writeable = dlpack.read(capsule)
-    return DeviceArray(backend_of(ordinal), address, layout, None, (value, capsule), 0, writeable)
+    owner = (value, capsule)
+    return DeviceArray(backend_of(ordinal), address, layout, None, owner, UNKNOWN_STREAM, writeable)
 
 
 def _view_interface(value: Any, interface: dict[str, Any]) -> DeviceArray:
@@ -107,6 +108,10 @@ def stream_handle(stream: Any) -> Stream | None:
     """The handle of a PyTorch, CuPy, PyCUDA or cuda.core stream. A handle or None is kept."""
     if stream is None:
         return None
+    torch = sys.modules.get("torch")
+    if torch and type(stream) is torch.Stream and stream.device.type == "cuda":
+        fields = ("stream_id", "device_index", "device_type")
+        stream = torch.cuda.Stream(**{name: getattr(stream, name) for name in fields})
     for attribute in ("cuda_stream", "ptr", "handle"):
         if isinstance(handle := getattr(stream, attribute, None), int):
             stream = handle
