@@ -17,8 +17,15 @@ class UnsupportedError(KernelLabError):
     """A kernel may be right, but uses something that this back end cannot run."""
 
 
+class DeviceLimitError(ValueError):
+    """A launch asks for more than the device has, such as shared memory or registers."""
+
+
 class KernelFaultError(KernelLabError):
     """A kernel did something illegal while it ran."""
+
+    kind = ""
+    """For a finding of the emulator, the words that head its report, such as "data race"."""
 
 
 class KernelTimeoutError(KernelLabError):

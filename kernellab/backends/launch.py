@@ -13,6 +13,7 @@ from typing import Any
 from kernellab.backends.base import Array, Backend, Program, Stream
 from kernellab.backends.dtypes import DType
 from kernellab.backends.session import current
+from kernellab.errors import DeviceLimitError
 
 Dim3 = tuple[int, int, int]
 
@@ -173,7 +174,7 @@ class Launch:
     def check_shared(self, static_bytes: int) -> None:
         shared = self.geometry.shared + static_bytes
         if shared > self.backend.max_shared_bytes:
-            raise ValueError(
+            raise DeviceLimitError(
                 f"{self.program.unit.name} asks for {shared} bytes of shared memory per block; "
                 f"the most here is {self.backend.max_shared_bytes}"
             )
@@ -183,7 +184,7 @@ class Launch:
         self.check_shared(resources.static_shared_bytes if resources else 0)
         threads, most_threads = math.prod(self.geometry.block), self.program.max_block_threads
         if threads > most_threads:
-            raise ValueError(
+            raise DeviceLimitError(
                 f"{name} can have at most {most_threads} threads per block, by its registers or "
                 f"launch bounds, but got {threads}"
             )

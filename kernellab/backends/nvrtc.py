@@ -55,6 +55,11 @@ def version() -> tuple[int, int]:
     return major, minor
 
 
+def architectures() -> list[str]:
+    """The GPUs that this NVRTC compiles for, the oldest first."""
+    return [f"sm_{number}" for number in _library().nvrtcGetSupportedArchs()[1]]
+
+
 @cache
 def _include_flags() -> tuple[str, ...]:
     from cuda.pathfinder import find_nvidia_header_directory

@@ -132,6 +132,13 @@ def current_ordinal() -> int:
     return 0 if status else int(device)
 
 
+def uuid(ordinal: int) -> str:
+    """What names a GPU, or a MIG slice of one, whichever devices a process can see."""
+    # CUDA 12 tells slices apart only in the second version of the call.
+    is_cuda_12 = hasattr(bindings(), "cuDeviceGetUuid_v2")
+    return bytes(call("cuDeviceGetUuid" + "_v2" * is_cuda_12, ordinal).bytes).hex()
+
+
 def ordinal_of(address: int) -> int:
     pycuda()
     if _is_forked:
