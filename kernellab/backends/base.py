@@ -15,6 +15,7 @@ from kernellab.backends.cache import BoundedCache
 from kernellab.backends.dtypes import DType
 from kernellab.backends.layout import HostArray, Layout, dense, footprint, host_address
 from kernellab.backends.parameters import Parameter, packer
+from kernellab.backends.signature import HEADER, probe
 from kernellab.backends.sources import Source
 
 if TYPE_CHECKING:
@@ -36,19 +37,24 @@ class Unit:
     source: Source
     name: str
     defines: tuple[tuple[str, str], ...]
+    options: tuple[str, ...] = ()
+    """For the compiler."""
 
     def __hash__(self) -> int:
-        return hash((self.source.text, self.name, self.defines))
+        return hash((self.source.text, self.name, self.defines, self.options))
 
     def text(self, before: str = "", after: str = "") -> str:
-        """The source between two pieces of glue, neither of which sees the macros."""
+        """The source between two pieces of glue, neither of which sees the macros.
+
+        The second can use `kl_kernel`, and `kl_codes`, the type that describes its parameters.
+        """
         defined = "".join(f"#define {name} {value}\n" for name, value in self.defines)
         undefined = "".join(f"#undef {name}\n" for name, _ in self.defines)
         # The kernel's name may use the macros, so it is resolved while they stand.
         return (
-            f'{before}\n#line 1 "<defines>"\n{defined}{self.source.text}\n'
+            f'{before}\n{HEADER}\n#line 1 "<defines>"\n{defined}{self.source.text}\n'
             f'#line 1 "<kernel name>"\nstatic constexpr auto kl_kernel = &{self.name};\n'
-            f"{undefined}{after}\n"
+            f"{undefined}{probe(self.source.text)}{after}\n"
         )
 
 
@@ -73,6 +79,22 @@ class Program(ABC):
         self.parameters = parameters
         buffer = packer(parameters)
         self.pack, self.parameter_bytes = buffer.pack, buffer.size
+
+    def check_launch(self, launch: Launch) -> None:  # noqa: B027
+        """Refuses a geometry that this kernel cannot run with."""
+
+    def variables(self, names: tuple[str, ...]) -> list[tuple[str | None, Parameter]]:
+        """The symbol and type of each `__constant__` or `__device__` variable.
+
+        One that the compiler dropped as unused has no symbol.
+        """
+        raise TypeError(f"{self.unit.name} is a C++ kernel: constants= is for CUDA kernels")
+
+    def write_variable(self, symbol: str, data: bytes, stream: Stream = 0) -> None:
+        raise NotImplementedError
+
+    def fill_variable(self, symbol: str, array: Array, stream: Stream = 0) -> None:
+        self.write_variable(symbol, array.tobytes(), stream)
 
     @abstractmethod
     def run(self, launch: Launch, packed: bytes, values: Sequence[Any], stream: Stream) -> None: ...

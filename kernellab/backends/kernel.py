@@ -8,6 +8,7 @@ import math
 import os
 import re
 from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -23,6 +24,7 @@ from kernellab.backends.cuda.transfer import launch_with_transfers
 from kernellab.backends.dtypes import DType, c_name
 from kernellab.backends.launch import OPEN, Launch, cpu_geometry, cuda_geometry
 from kernellab.backends.layout import is_addressable
+from kernellab.backends.packing import Descriptor
 from kernellab.backends.placement import AnyArray, as_array, choose_backend, where
 from kernellab.backends.session import current
 from kernellab.backends.sources import Source, assemble, read_text
@@ -91,13 +93,7 @@ class Kernel:
         lab chooses the back end. On cuda, NumPy arrays are copied there and back.
         """
         arrays: list[Any] = []
-        fixed = []
-        for value in arguments:
-            kind: type = type(value)
-            if _is_array(kind) or _INTERFACE in getattr(value, "__dict__", ()):
-                arrays.append(as_array(value))
-                value = OPEN
-            fixed.append(value)
+        fixed = [_open_arrays(value, arrays) for value in arguments]
         chosen = choose_backend(backend, arrays, "cuda" if self._language == "cuda" else "cpu")
         kinds = [self._kind_of(array, chosen) for array in arrays]
         # A running lab has one version of the text, and must not pay for a look at the disk.
@@ -193,6 +189,23 @@ def _macro(name: str, value: Any, language: str) -> tuple[str, str]:
     return name, str(value)
 
 
+def _open_arrays(value: Any, arrays: list[Any]) -> Any:
+    """`value` with OPEN in place of each array in it, which is added to `arrays`."""
+    kind: type = type(value)
+    if kind is int or kind is float:
+        return value
+    if _is_array(kind) or _INTERFACE in getattr(value, "__dict__", ()):
+        arrays.append(as_array(value))
+        return OPEN
+    if isinstance(value, Descriptor):
+        return replace(value, array=_open_arrays(value.array, arrays))
+    if isinstance(value, Mapping):
+        return {name: _open_arrays(field, arrays) for name, field in value.items()}
+    if isinstance(value, list | tuple):
+        return [_open_arrays(element, arrays) for element in value]
+    return value
+
+
 @lru_cache(maxsize=256)
 def _is_array(kind: type) -> bool:
     has_protocol = hasattr(kind, _INTERFACE) or hasattr(kind, "__dlpack__")
@@ -204,6 +217,10 @@ def _exact(value: Any) -> Hashable:
     kind: type = type(value)
     if kind is int or value is OPEN or isinstance(value, np.dtype):
         return kind, value
+    if kind is dict:
+        return kind, *value, *map(_exact, value.values())
+    if kind is list:
+        return kind, *map(_exact, value)
     if isinstance(value, (np.generic, bytes, ctypes.Structure, ctypes.Array)):
         return kind, value.tobytes() if isinstance(value, np.generic) else bytes(value)
     return kind, repr(value)

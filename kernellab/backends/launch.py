@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import zip_longest
@@ -12,6 +12,9 @@ from typing import Any
 
 from kernellab.backends.base import Array, Backend, Program, Stream
 from kernellab.backends.dtypes import DType
+from kernellab.backends.packing import OPEN as OPEN
+from kernellab.backends.packing import Leaf, Packing, leaves
+from kernellab.backends.parameters import offsets
 from kernellab.backends.session import current
 from kernellab.errors import DeviceLimitError
 
@@ -20,15 +23,9 @@ Dim3 = tuple[int, int, int]
 _MAX_GRID = (2**31 - 1, 65535, 65535)
 _MAX_BLOCK = (1024, 1024, 64)
 _MAX_BLOCK_THREADS = 1024
-MAX_PARAMETER_BYTES = 4096
+_MAX_CLUSTER = (16, 16, 16)
+MAX_PARAMETER_BYTES = 32764
 MAX_CPU_THREADS = 1024
-
-
-class _Open:
-    """Stands for an argument that each call supplies."""
-
-
-OPEN = _Open()
 
 
 @dataclass(frozen=True)
@@ -39,14 +36,21 @@ class Geometry:
     """Dynamic shared memory, in bytes."""
     threads: int | None = None
     """Of a C++ kernel. None is the process's default."""
+    cluster: Dim3 | None = None
+    """In blocks. None leaves it to the kernel's `__cluster_dims__`."""
+    cooperative: bool = False
 
 
-def cuda_geometry(grid: Any, block: Any, shared: Any) -> Geometry:
+def cuda_geometry(
+    grid: Any, block: Any, shared: Any, cluster: Any = None, cooperative: Any = False
+) -> Geometry:
     """Refuses what a GPU would, apart from shared memory, whose limit depends on the device."""
     geometry = Geometry(
         _dim3("grid", grid, 0, _MAX_GRID),
         _dim3("block", block, 1, _MAX_BLOCK),
         _whole("shared", shared),
+        cluster=None if cluster is None else _dim3("cluster", cluster, 1, _MAX_CLUSTER),
+        cooperative=bool(cooperative),
     )
     x, y, z = geometry.block
     if x * y * z > _MAX_BLOCK_THREADS:
@@ -83,17 +87,22 @@ def _dim3(what: str, value: Any, least: int, most: Dim3) -> Dim3:
 class Launch:
     """A program, its geometry and its arguments, of which those given as OPEN come with each call.
 
-    Open arguments are trusted: arrays of the back end for pointers, and for the rest what
-    `Parameter.convert` returns.
+    A struct is a dict and an array a list, and either may hold OPEN. Open values come in the
+    order in which they were written, those in `constants` last. They are trusted: arrays of the
+    back end for pointers and arrays, and for the rest what `Parameter.convert` returns.
     """
 
     def __init__(
-        self, backend: Backend, program: Program, geometry: Geometry, arguments: Sequence[Any]
+        self,
+        backend: Backend,
+        program: Program,
+        geometry: Geometry,
+        arguments: Sequence[Any],
+        constants: Mapping[str, Any] | None = None,
     ) -> None:
         self.backend = backend
         self.program = program
         self.geometry = geometry
-        self.arguments = tuple(arguments)
         parameters = program.parameters
         name = program.unit.name
         if len(arguments) != len(parameters):
@@ -101,19 +110,27 @@ class Launch:
             raise TypeError(
                 f"{name}({names}) takes {len(parameters)}, but got {len(arguments)} arguments"
             )
+        self._open: list[Leaf] = []
+        self._pointers: list[Leaf] = []
+        self._variables: list[tuple[str, Packing | int]] = []
+        """What fills each symbol: packed values, or the open array at a position."""
+        variables = program.variables(tuple(constants)) if constants else []
         with self._naming_errors():
-            self._fields = [self._convert(slot) for slot in range(len(parameters))]
-        open_slots = [slot for slot, argument in enumerate(arguments) if argument is OPEN]
-        self._open = [
-            (position, slot, backend.address if parameters[slot].is_pointer else None)
-            for position, slot in enumerate(open_slots)
-        ]
+            placed = zip(parameters, arguments, offsets(parameters), strict=True)
+            found = [leaf for each in placed for leaf in leaves(*each)]
+            self._pack = self._packing(found, program.parameter_bytes).pack
+            for (symbol, kind), value in zip(variables, (constants or {}).values(), strict=True):
+                position = len(self._open)
+                packing = self._packing(list(leaves(kind, value)), kind.size)
+                if symbol is not None:
+                    is_whole_array = value is OPEN and kind.element is not None
+                    self._variables.append((symbol, position if is_whole_array else packing))
         self._fixed_uses = [
-            (argument, not parameter.is_const)
-            for parameter, argument in zip(parameters, arguments, strict=True)
-            if parameter.is_pointer and argument is not None and argument is not OPEN
+            (leaf.array, not leaf.kind.is_const) for leaf in self._pointers if not leaf.is_open
         ]
-        self._open_writes = [not parameters[slot].is_const for slot in open_slots]
+        self._open_writes = [leaf.is_reached and not leaf.kind.is_const for leaf in self._open]
+        self.by_value = {n for n, leaf in enumerate(self._open) if not leaf.is_reached}
+        """The positions of the open values whose contents the kernel gets, not their addresses."""
         self._is_empty = 0 in geometry.grid
         if backend.language == "cuda":
             self._check_limits()
@@ -122,37 +139,46 @@ class Launch:
         """Values past the open arguments are arrays that the kernel reaches by address alone."""
         if self._is_empty:
             return
-        fields = self._fields.copy()
-        for position, slot, address in self._open:
-            fields[slot] = address(values[position]) if address else values[position]
         session = current.session
         if session is not None and session.launches is not None:
             session.launches.append(self)
-        self.program.run(self, self.program.pack(*fields), values, stream)
+        for symbol, filling in self._variables:
+            if isinstance(filling, Packing):
+                self.program.write_variable(symbol, filling.pack(values), stream)
+            else:
+                self._open[filling].kind.check_contents(values[filling])
+                self.program.fill_variable(symbol, values[filling], stream)
+        self.program.run(self, self._pack(values), values, stream)
 
     def check_open_arrays(self, kinds: Sequence[tuple[DType, bool]]) -> None:
         """Refuses an array, given as its dtype and whether it is writeable, that does not fit."""
         with self._naming_errors():
-            for (_, slot, _), kind in zip(self._open, kinds, strict=True):
-                self.program.parameters[slot].check_array(*kind)
+            for leaf, kind in zip(self._open, kinds, strict=True):
+                if leaf.value is OPEN:
+                    leaf.kind.check_array(*kind)
 
     def arrays(self, values: Sequence[Any]) -> list[tuple[str, Array, bool]]:
-        """Each array of a call, with its name and whether the kernel may write it.
+        """Each array that the kernel can reach, with its name and whether it may write it.
 
         An array that is reached by address alone counts as read-only.
         """
-        supplied = iter(values)
-        arguments = [next(supplied) if each is OPEN else each for each in self.arguments]
+        supplied = {id(leaf): value for leaf, value in zip(self._open, values, strict=False)}
         named = [
-            (parameter.name, argument, not parameter.is_const)
-            for parameter, argument in zip(self.program.parameters, arguments, strict=True)
-            if parameter.is_pointer and argument is not None
+            (leaf.kind.name, supplied.get(id(leaf), leaf.array), not leaf.kind.is_const)
+            for leaf in self._pointers
         ]
-        return named + [(f"reached[{n}]", array, False) for n, array in enumerate(supplied)]
+        reached = values[len(self._open) :]
+        return named + [(f"reached[{n}]", array, False) for n, array in enumerate(reached)]
 
     def uses(self, values: Sequence[Any]) -> list[tuple[Any, bool | None]]:
         """A quick `arrays`: with no names, and with the call's other values left in."""
         return [*self._fixed_uses, *zip_longest(values, self._open_writes)]
+
+    def _packing(self, found: list[Leaf], size: int) -> Packing:
+        packing = Packing(self.backend, found, size, first_position=len(self._open))
+        self._open += [leaf for leaf in found if leaf.is_open]
+        self._pointers += [leaf for leaf in found if leaf.is_reached]
+        return packing
 
     @contextmanager
     def _naming_errors(self) -> Iterator[None]:
@@ -160,16 +186,6 @@ class Launch:
             yield
         except (TypeError, ValueError) as error:
             raise type(error)(f"{self.program.unit.name}: {error}") from None
-
-    def _convert(self, slot: int) -> int | bytes:
-        argument, parameter = self.arguments[slot], self.program.parameters[slot]
-        if argument is OPEN:
-            return 0
-        description = self.backend.describe(argument)
-        if description is None:
-            return parameter.convert(argument)
-        parameter.check_array(*description)
-        return self.backend.address(argument)
 
     def check_shared(self, static_bytes: int) -> None:
         shared = self.geometry.shared + static_bytes
@@ -190,3 +206,4 @@ class Launch:
             )
         if self.program.parameter_bytes > MAX_PARAMETER_BYTES:
             raise ValueError(f"{name}'s parameters take more than {MAX_PARAMETER_BYTES} bytes")
+        self.program.check_launch(self)

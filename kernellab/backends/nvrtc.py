@@ -11,7 +11,8 @@ from kernellab.backends.base import Backend, Program, Resources, Stream, Unit
 from kernellab.backends.cache import cached
 from kernellab.backends.device_code import device_part
 from kernellab.backends.launch import Launch
-from kernellab.backends.parameters import Parameter, decode
+from kernellab.backends.parameters import Parameter
+from kernellab.backends.signature import decode
 from kernellab.backends.sources import INCLUDE_DIR, read_text
 from kernellab.errors import CompileError, UnavailableError
 
@@ -24,7 +25,7 @@ STANDARD_HEADERS = (
 TYPE_HEADERS = {"cuda_fp16.h": r"\b__half|\bhalf2?\b", "cuda_bf16.h": r"nv_bfloat16"}
 _LIBCUDACXX_INCLUDE = re.compile(r'#\s*include\s*[<"]((?:cooperative_groups|cuda/|cub/)[\w/.]*)')
 _PROBE = "template <class> __global__ void kl_probe() {}\n"
-_PROBE_NAME = "kl_probe<decltype(kl_signature::codes_of(kl_kernel))>"
+_PROBE_NAME = "kl_probe<kl_codes>"
 
 
 @dataclass(frozen=True)
@@ -83,10 +84,9 @@ def compile_unit(unit: Unit, architecture: str) -> Compiled:
             for name in libraries
             if name.startswith("cooperative_groups")
         )
-    signature = read_text(INCLUDE_DIR / "kernellab/signature.h").replace("#pragma once", "")
     # The defines come back at the very end, because NVRTC reads the kernel's name there.
     defines = "".join(f"#define {name} {value}\n" for name, value in unit.defines)
-    text = unit.text(before=prelude + signature + _PROBE, after=defines)
+    text = unit.text(before=prelude + _PROBE, after=defines)
     # NVRTC copies a file's name into the PTX unescaped, where a quote would end it.
     text = re.sub(r"(?m)^#line .*", lambda mark: mark[0].replace('\\"', "'"), text)
     flags = [f"-arch={architecture}", "-std=c++17", "-lineinfo", "--ptxas-options=-v"]

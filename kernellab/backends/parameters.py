@@ -1,11 +1,12 @@
 """A kernel's parameters, and Python values checked and packed to match them."""
 
+from __future__ import annotations
+
 import ctypes
 import math
 import numbers
-import re
 import struct
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,16 +14,11 @@ import numpy as np
 
 from kernellab.backends.dtypes import BFLOAT16, DType
 
-# The kinds of include/kernellab/signature.h.
-_NUMPY_KINDS = {1: "b", 2: "i", 3: "u", 4: "f", 5: "f"}
-_BFLOAT16_KIND, _CHAR_KIND = 6, 7
-
-_COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/|^[ \t]*#(?:\\\n|[^\n])*", re.DOTALL | re.MULTILINE)
-_INNERMOST_BRACKETS = re.compile(r"<[^<>]*>|\([^()]*\)|\[[^\[\]]*\]")
-
 
 @dataclass(frozen=True)
 class Parameter:
+    """The type of a kernel's parameter or variable, or of a field or element in one."""
+
     name: str
     dtype: DType | None
     """Of the value, or of what a pointer points to. None for structs and untyped memory."""
@@ -30,14 +26,54 @@ class Parameter:
     is_const: bool
     size: int
     alignment: int
+    fields: tuple[tuple[int, Parameter], ...] = ()
+    """Of a struct, each after its offset. A bit-field has no size."""
+    element: Parameter | None = None
+    """Of an array that is held by value."""
+
+    @property
+    def code(self) -> str:
+        """How the `struct` module packs what `convert` gives."""
+        if self.is_pointer:
+            return "Q"
+        if self.dtype is None or self.dtype.kind not in "biu":
+            return f"{self.size}s"
+        code = {1: "b", 2: "h", 4: "i", 8: "q"}[self.size]
+        return code if self.dtype.kind == "i" else code.upper()
+
+    @property
+    def is_struct(self) -> bool:
+        return self.dtype is None and self.element is None and not self.is_pointer
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (self.size // self.element.size, *self.element.shape) if self.element else ()
+
+    @property
+    def innermost(self) -> Parameter:
+        return self.element.innermost if self.element else self
 
     def check_array(self, dtype: DType, writeable: bool) -> None:
+        if self.element is not None:
+            held = self.innermost
+            if held.is_pointer:
+                raise TypeError(f"{self.name} holds pointers: pass a list of arrays")
+            if held.dtype is not None and dtype != held.dtype:
+                raise TypeError(f"{self.name} holds {held.dtype}, but the array holds {dtype}")
+            return
         if not self.is_pointer:
             raise TypeError(f"{self.name} is passed by value, but got an array")
         if self.dtype is not None and dtype != self.dtype:
             raise TypeError(f"{self.name} points to {self.dtype}, but the array holds {dtype}")
         if not writeable and not self.is_const:
             raise ValueError(f"{self.name} is not a pointer to const, but the array is read-only")
+
+    def check_contents(self, array: Any) -> None:
+        """Refuses an array whose elements would not land at their own indices in this one."""
+        rows = self.shape[1:]
+        has_other_rows = array.ndim > 1 and rows and array.shape[1 : len(rows) + 1] != rows
+        if array.nbytes > self.size or has_other_rows:
+            raise ValueError(f"{self.name} has shape {self.shape}, but got {array.shape}")
 
     def convert(self, value: Any) -> int | bytes:
         """Anything but an array, as `packer` takes it."""
@@ -73,63 +109,36 @@ class Parameter:
 
     def _convert_struct(self, value: Any) -> bytes:
         if not isinstance(value, bytes | np.void | ctypes.Structure | ctypes.Array):
-            raise TypeError(
-                f"{self.name} is a struct: pass a ctypes.Structure, a NumPy record or bytes, "
-                f"not {type(value).__name__}"
+            wanted = (
+                "an array: pass a list, a NumPy array"
+                if self.element
+                else "a struct: pass a dict of its fields, a ctypes.Structure, a NumPy record"
             )
+            raise TypeError(f"{self.name} is {wanted} or bytes, not {type(value).__name__}")
         raw = value.tobytes() if isinstance(value, np.void) else bytes(value)
         if len(raw) != self.size:
             raise TypeError(f"{self.name} is a struct of {self.size} bytes, but got {len(raw)}")
         return raw
 
 
-def decode(codes: Sequence[int], source_text: str, kernel_name: str) -> tuple[Parameter, ...]:
-    """Parameters from the compiler's codes. Their names, used only in messages, from the text."""
-    names = _declared_names(source_text, kernel_name)
-    if len(names) != len(codes):
-        # A macro can stand for several parameters, so only the names before it are sure.
-        sure = next((n for n, name in enumerate(names[: len(codes)]) if name.isupper()), 0)
-        names[sure:] = [f"argument {position + 1}" for position in range(sure, len(codes))]
-    return tuple(_decode(name, code) for name, code in zip(names, codes, strict=True))
-
-
 def packer(parameters: Sequence[Parameter]) -> struct.Struct:
     """Lays values out as a kernel's parameter buffer holds them."""
-    fields, offset = ["="], 0
+    return struct.Struct(layout_format(zip(offsets(parameters), parameters, strict=True)))
+
+
+def offsets(parameters: Sequence[Parameter]) -> list[int]:
+    """Where each parameter starts in the buffer."""
+    starts, end = [], 0
     for parameter in parameters:
-        padding = -offset % parameter.alignment
-        if parameter.is_pointer:
-            code = "Q"
-        elif parameter.dtype is not None and parameter.dtype.kind in "biu":
-            code = {1: "b", 2: "h", 4: "i", 8: "q"}[parameter.size]
-            code = code if parameter.dtype.kind == "i" else code.upper()
-        else:
-            code = f"{parameter.size}s"
-        fields.append(f"{padding}x{code}")
-        offset += padding + parameter.size
-    return struct.Struct("".join(fields))
+        starts.append(end + -end % parameter.alignment)
+        end = starts[-1] + parameter.size
+    return starts
 
 
-def _decode(name: str, code: int) -> Parameter:
-    kind, itemsize, is_pointer = code & 15, code >> 4 & 15, bool(code >> 8 & 1)
-    dtype: DType | None = None
-    if kind in _NUMPY_KINDS:
-        dtype = np.dtype(f"{_NUMPY_KINDS[kind]}{itemsize}")
-    elif kind == _BFLOAT16_KIND:
-        dtype = BFLOAT16
-    elif kind == _CHAR_KIND and not is_pointer:
-        dtype = np.dtype(np.int8)
-    return Parameter(name, dtype, is_pointer, bool(code >> 9 & 1), code >> 20, code >> 10 & 1023)
-
-
-def _declared_names(source_text: str, kernel_name: str) -> list[str]:
-    function = re.escape(kernel_name.partition("<")[0].rpartition("::")[2].strip())
-    definition = rf"\b{function}\s*\(([^{{}};]*)\)\s*\{{"
-    match = re.search(definition, _COMMENT.sub("", source_text))
-    if not match:
-        return []
-    declarations, replaced = match[1], 1
-    while replaced:
-        declarations, replaced = _INNERMOST_BRACKETS.subn(" ", declarations)
-    words = (re.findall(r"\w+", each.partition("=")[0]) for each in declarations.split(","))
-    return [found[-1] for found in words if found]
+def layout_format(placed: Iterable[tuple[int, Parameter]], size: int = 0) -> str:
+    """The `struct` format of values at rising offsets, padded with zeros to at least `size`."""
+    codes, end = "=", 0
+    for offset, parameter in placed:
+        codes += f"{offset - end}x{parameter.code}"
+        end = offset + parameter.size
+    return f"{codes}{max(size - end, 0)}x"

@@ -7,7 +7,8 @@ the build alone is done once, and a new shape costs one `struct.pack`.
 from __future__ import annotations
 
 import struct
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import cache
 from itertools import zip_longest
 from typing import Any
@@ -16,13 +17,14 @@ from kernellab.backends.base import Array, Backend, Program, Stream
 from kernellab.backends.cache import BoundedCache
 from kernellab.backends.kernel import Kernel, load_program
 from kernellab.backends.launch import Dim3, Geometry, Launch
+from kernellab.backends.packing import check_field_names
+from kernellab.backends.parameters import Parameter, offsets
 from kernellab.backends.session import current
 from kernellab.ops.divisor import divisor_fields
 
 Fields = Mapping[str, Any]
 
-_INTEGER_CODES = {1: "b", 2: "h", 4: "i", 8: "q"}
-_FLOAT_CODES = {4: "f", 8: "d"}
+_FLOAT_CODES = {2: "e", 4: "f", 8: "d"}
 
 
 class Launcher:
@@ -43,8 +45,9 @@ class Launcher:
     ) -> Launch:
         """A launch to call as `launch(stream, *arrays)`. Pointers past those arrays are null.
 
-        `fields` gives the other parameters by name: a dict for a struct, a sequence for an array,
-        and a number for a `kl::Divisor`. A C++ kernel has no `grid`, and `block` is its threads.
+        `fields` gives the other parameters by name: a dict for a struct, a list for an array (a
+        short one ends in zeros), a number for a `kl::Divisor` or an address, or bytes for any of
+        them. A C++ kernel has no `grid`, and `block` is its threads.
         """
         build = self._builds.get((backend, macros))
         if build is None:
@@ -70,26 +73,66 @@ class _Build:
         self.pointers = [parameter for parameter in program.parameters if parameter.is_pointer]
         self.writes = [not parameter.is_const for parameter in self.pointers]
         self.address_bytes = sum(parameter.size for parameter in program.parameters[:first])
-        codes, values, offset = ["="], [], self.address_bytes
-        for parameter in program.parameters[first:]:
-            padding, value = -offset % parameter.alignment, f"fields[{parameter.name!r}]"
-            offset += padding + parameter.size
-            if parameter.dtype is None and isinstance(fields[parameter.name], bytes):
-                code = f"{parameter.size}s"
-            elif parameter.dtype is None:
-                code, value = "qII", f"*divisor_fields({value})"
-            elif parameter.dtype.kind == "f":
-                code = _FLOAT_CODES[parameter.size]
-            else:
-                code = _INTEGER_CODES[parameter.size]
-                code = code if parameter.dtype.kind == "i" else code.upper()
-            codes.append(f"{padding}x{code}")
-            values.append(value)
-        # Written out as one expression, it takes a fifth of the time of a walk over the fields.
-        scope = {"pack": struct.Struct("".join(codes)).pack, "divisor_fields": divisor_fields}
-        self.pack: Callable[[Fields], bytes] = eval(
-            f"lambda fields: pack({', '.join(values)})", scope
-        )
+        starts = [start - self.address_bytes for start in offsets(program.parameters)]
+        placed = [
+            (start, parameter, f"fields[{parameter.name!r}]", fields[parameter.name])
+            for start, parameter in list(zip(starts, program.parameters, strict=True))[first:]
+        ]
+        self.pack: Callable[[Fields], bytes] = _packer(placed, 0)
+
+
+_Placed = tuple[int, Parameter, str, Any]
+"""An offset, a type, the expression for its value in terms of `fields`, and an example of that."""
+
+
+def _packer(placed: list[_Placed], size: int) -> Callable[[Any], bytes]:
+    """Written as one expression, packing takes a fifth of the time of a walk over the fields."""
+    scope: dict[str, Any] = {"divisor_fields": divisor_fields}
+    codes, values, end = "=", [], 0
+    for offset, kind, value, example in (part for whole in placed for part in _parts(*whole)):
+        code = kind.code
+        if isinstance(example, bytes):
+            pass
+        elif element := kind.element:
+            scope[f"pack_{offset}"] = _list_packer(kind, element)
+            value = f"pack_{offset}({value})"
+        elif kind.is_struct:
+            code, value = "qII", f"*divisor_fields({value})"
+        elif not kind.is_pointer and kind.dtype is not None and kind.dtype.kind == "f":
+            code = _FLOAT_CODES[kind.size]
+        codes, end = f"{codes}{offset - end}x{code}", offset + kind.size
+        values.append(value)
+    scope["pack"] = struct.Struct(f"{codes}{max(size - end, 0)}x").pack
+    return eval(f"lambda fields: pack({', '.join(values)})", scope)  # type: ignore[no-any-return]
+
+
+def _parts(offset: int, kind: Parameter, value: str, example: Any) -> Iterator[_Placed]:
+    if not isinstance(example, Mapping):
+        yield offset, kind, value, example
+        return
+    for name, (start, field) in check_field_names(kind, list(example)).items():
+        if name in example:
+            named = replace(field, name=f"{kind.name}.{name}")
+            yield from _parts(offset + start, named, f"{value}[{name!r}]", example[name])
+
+
+def _list_packer(kind: Parameter, element: Parameter) -> Callable[[Sequence[Any]], bytes]:
+    """The first element that it meets shows how all are given."""
+    pack, most = None, kind.shape[0]
+
+    def pack_list(items: Sequence[Any]) -> bytes:
+        nonlocal pack
+        if len(items) > most:
+            raise ValueError(f"{kind.name} has {most} elements, but got {len(items)}")
+        if not items:
+            return b""
+        if pack is None:
+            pack = _packer(
+                [(0, replace(element, name=kind.name), "fields", items[0])], element.size
+            )
+        return b"".join(map(pack, items))
+
+    return pack_list
 
 
 class _PlannedLaunch(Launch):

@@ -31,3 +31,20 @@ def test_a_missing_field_is_named():
         Launcher(ECHO, "WIDE").prepare(
             get_backend("emulator"), ("long long",), 1, 1, 0, {"n": 1, "by": 1, "tag": 1}
         )
+
+
+def test_structs_and_lists_are_packed_by_name():
+    source = """
+    struct Axis { short length; double step; };
+    struct Shape { Axis axes[3]; int tags[4]; Axis last; };
+    void echo(double* out, Shape shape) {
+      for (int i = 0; i < 3; ++i)
+        out[i] = shape.axes[i].length * shape.axes[i].step + shape.tags[i];
+      out[3] = shape.last.length;
+    }"""
+    launcher = Launcher(kl.Kernel.from_source(source, "echo", filename="echo.cpp"))
+    axis, out = dict(step=0.5, length=3), np.zeros(4)
+    for count, expected in enumerate([[7, 0, 0, 3], [8.5, 0, 0, 3], [8.5, 1.5, 0, 3]]):
+        shape = dict(last=axis, tags=[7], axes=[axis] * count)
+        launcher.prepare(get_backend("cpu"), (), None, 1, 0, {"shape": shape})(0, out)
+        assert out.tolist() == expected

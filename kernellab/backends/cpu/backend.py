@@ -21,11 +21,12 @@ from kernellab.backends.cpu.targets import TARGET_MACRO, target_flag
 from kernellab.backends.cpu.threads import get_num_threads
 from kernellab.backends.launch import Launch
 from kernellab.backends.layout import Layout, footprint
-from kernellab.backends.parameters import decode
+from kernellab.backends.signature import decode
 from kernellab.backends.sources import assemble, read_text
 from kernellab.errors import KernelFaultError
 
-_KERNEL_FLAGS = ("-O3", "-fno-math-errno", "-fvisibility=hidden", "-Wno-psabi", "-pthread")
+_KERNEL_FLAGS = ("-O3", "-fno-math-errno", "-fvisibility=hidden", "-pthread")
+_QUIET_FLAGS = ("-Wno-psabi", "-Wno-invalid-offsetof")
 # Checks as calls, not inline, compile several times as fast.
 # The stand-in stack that finds uses after a return misaligns 64-byte vectors in GCC 13.
 _SANITIZER_FLAGS = (
@@ -82,8 +83,10 @@ class CpuBackend(Backend):
         flags = [
             target_flag(dict(unit.defines).get(TARGET_MACRO, self.target)),
             *_KERNEL_FLAGS,
+            *_QUIET_FLAGS,
             *(_SANITIZER_FLAGS if self._sanitize else ()),
             *(("-fopenmp",) if uses_openmp else ()),
+            *unit.options,
         ]
         what = f"{unit.name} in {Path(unit.source.path).name}"
         image = native.build_library(unit.text(after=_own_source("entry.cpp")), flags, what)

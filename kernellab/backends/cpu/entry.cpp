@@ -9,7 +9,7 @@
 
 extern "C" const long long* kl_open(const kl::detail::Pool* kl_pool) {
   kl::detail::pool = kl_pool;
-  return kl_signature::zero_terminated(decltype(kl_signature::codes_of(kl_kernel))());
+  return kl_signature::zero_terminated(kl_codes());
 }
 
 // Gives null, or the message of the exception that the kernel threw.

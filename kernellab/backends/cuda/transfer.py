@@ -14,7 +14,11 @@ def launch_with_transfers(
     backend: CudaBackend, launch: Launch, arrays: Sequence[Any], stream: Stream | None
 ) -> None:
     """Copy host arrays to the device, launch, and copy back those that the kernel may write."""
-    hosts = [array for array in arrays if type(array) is not DeviceArray]
+    hosts = [
+        array
+        for position, array in enumerate(arrays)
+        if type(array) is not DeviceArray and position not in launch.by_value
+    ]
     if not hosts:
         stream, others = join_streams(arrays, stream)
         launch(stream, *arrays)

@@ -10,7 +10,8 @@ from kernellab.backends.emulator.memory import Region, array_region, set_apart
 from kernellab.backends.emulator.module import Module
 from kernellab.backends.emulator.records import Space
 from kernellab.backends.launch import Launch
-from kernellab.backends.parameters import decode, packer
+from kernellab.backends.parameters import packer
+from kernellab.backends.signature import decode
 from kernellab.errors import CompileError
 
 _MAX_STATIC_SHARED_BYTES = 48 * 1024

@@ -79,8 +79,8 @@ _GLUE = """
 thread_local char kl_anchor;
 KL_EXPORT char* kl_anchor_address() { return &kl_anchor; }
 KL_EXPORT void kl_entry() { kl_signature::call_packed(kl_kernel, kl_parameters); }
-KL_EXPORT const long long* kl_codes() {
-  return kl_signature::zero_terminated(decltype(kl_signature::codes_of(kl_kernel))());
+KL_EXPORT const long long* kl_parameter_codes() {
+  return kl_signature::zero_terminated(kl_codes());
 }
 """
 

@@ -35,7 +35,7 @@ class Module:
         self._library = native.load_library(image)
         weakref.finalize(self, _dlclose, ctypes.c_void_p(self._library._handle)).atexit = False
         self._library.kl_anchor_address.restype = ctypes.c_void_p
-        self._library.kl_codes.restype = ctypes.POINTER(ctypes.c_longlong)
+        self._library.kl_parameter_codes.restype = ctypes.POINTER(ctypes.c_longlong)
         sections = [each for each in elf.sections(image) if each.flags & elf.LOADED]
         symbols = {symbol.name: symbol for symbol in elf.symbols(image)}
         self.entry = ctypes.cast(self._library.kl_entry, ctypes.c_void_p).value or 0
@@ -58,7 +58,7 @@ class Module:
         ]
 
     def parameter_codes(self) -> list[int]:
-        return list(itertools.takewhile(bool, self._library.kl_codes()))
+        return list(itertools.takewhile(bool, self._library.kl_parameter_codes()))
 
     def regions(self) -> list[Region]:
         """The module's own variables. Shared ones lie elsewhere for each host thread."""

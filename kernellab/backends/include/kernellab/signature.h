@@ -1,6 +1,7 @@
-// Lets the compiler tell Python a kernel's parameter types, as one number each.
-// Needs no standard header, so that NVRTC can read it. parameters.py decodes the numbers.
-#pragma once
+// Lets the compiler tell Python a kernel's parameter types, as a list of numbers.
+// Needs no standard header, so that NVRTC can read it. signature.py decodes the numbers.
+#ifndef KERNELLAB_SIGNATURE_H
+#define KERNELLAB_SIGNATURE_H
 
 struct __half;
 struct __nv_bfloat16;
@@ -11,7 +12,9 @@ struct bfloat16;
 
 namespace kl_signature {
 
-enum Kind { kOther, kBool, kSigned, kUnsigned, kFloat, kHalf, kBfloat16, kBytes };
+enum Kind {
+  kOther, kBool, kSigned, kUnsigned, kFloat, kHalf, kBfloat16, kBytes, kStruct, kArray, kBitField
+};
 
 template <class T> T&& value_of();
 
@@ -49,21 +52,72 @@ template <class T> struct Pointee<T, decltype(void(value_of<T>().x), void(value_
 template <class T, bool = __is_enum(T)> struct Value : Scalar<T> {};
 template <class T> struct Value<T, true> : Scalar<__underlying_type(T)> {};
 
-constexpr long long kPointer = 1 << 8, kConst = 1 << 9;
-
-template <class T> struct Parameter {
-  static constexpr long long code =
-      Value<T>::code | (long long)alignof(T) << 10 | (long long)sizeof(T) << 20;
-};
-template <class T> struct Parameter<T*> {
-  static constexpr long long code = Pointee<T>::code | kPointer | 8 << 10 | 8 << 20;
-};
-template <class T> struct Parameter<const T*> {
-  static constexpr long long code = Parameter<T*>::code | kConst;
-};
-template <class T> struct Parameter<T* __restrict__> : Parameter<T*> {};
-
 template <long long... Code> struct Codes {};
-template <class... Arguments> Codes<Parameter<Arguments>::code...> codes_of(void (*)(Arguments...));
+template <long long... A, long long... B> Codes<A..., B...> operator+(Codes<A...>, Codes<B...>);
+
+constexpr long long kPointer = 1 << 8, kConst = 1 << 9, kEndOfStruct = 1;
+template <class T>
+constexpr long long kLayout = (long long)alignof(T) << 10 | (long long)sizeof(T) << 20;
+
+// C++ cannot list a struct's fields, so each name that the source may give one is tried in turn.
+template <class... Name> struct kl_Names {};
+#define KL_FIELD_NAME(kl_index, kl_name)                                                     \
+  struct kl_name_##kl_index {                                                                \
+    static constexpr long long kl_code = (kl_index + 1ll) << 32;                             \
+    template <class kl_T> static auto kl_find(int) -> decltype(kl_field(&kl_T::kl_name));    \
+    template <class kl_T> static auto kl_find(long)                                          \
+        -> decltype(void(kl_lvalue<kl_T>().kl_name = 0), kl_BitField());                     \
+    template <class> static void kl_find(...);                                               \
+    template <class kl_T> static constexpr long long kl_offset =                             \
+        __builtin_offsetof(kl_T, kl_name);                                                   \
+  };
+#define KL_NO_FIELD_NAME(kl_index) \
+  struct kl_name_##kl_index { template <class> static void kl_find(int); };
+
+template <class T> struct Field {};
+struct kl_BitField {};
+template <class T> T& kl_lvalue();
+template <class T, class Owner, int = sizeof(T)> Field<T> kl_field(T Owner::*);
+void kl_field(...);
+
+template <class T> struct Plain { using Type = T; };
+template <class T> struct Plain<const T> { using Type = T; };
+template <class T> struct Plain<volatile T> { using Type = T; };
+template <class T> struct Plain<const volatile T> { using Type = T; };
+
+template <class T> constexpr long long kConstness = 0;
+template <class T> constexpr long long kConstness<const T> = kConst;
+
+template <class T, class All, bool = (__is_class(T) || __is_union(T)) && !Scalar<T>::code>
+struct Describe { using Type = Codes<Value<T>::code | kLayout<T>>; };
+template <class T, class All> using Described = typename Describe<typename Plain<T>::Type, All>::Type;
+
+template <class T, class All> struct Describe<T*, All, false> {
+  using Type =
+      Codes<Pointee<typename Plain<T>::Type>::code | kPointer | kConstness<T> | kLayout<T*>>;
+};
+template <class T, class All> struct Describe<T* __restrict__, All, false> : Describe<T*, All> {};
+template <class T, decltype(sizeof 0) N, class All> struct Describe<T[N], All, false> {
+  using Type = decltype(Codes<kArray | kLayout<T[N]>>() + Described<T, All>());
+};
+
+template <class T, class Name, class All, class = decltype(Name::template kl_find<T>(0))>
+struct Member { using Type = Codes<>; };
+template <class T, class Name, class All> struct Member<T, Name, All, kl_BitField> {
+  using Type = Codes<Name::kl_code, kBitField>;
+};
+template <class T, class Name, class All, class Held> struct Member<T, Name, All, Field<Held>> {
+  using Type =
+      decltype(Codes<Name::kl_code | Name::template kl_offset<T>>() + Described<Held, All>());
+};
+template <class T, class... Name> struct Describe<T, kl_Names<Name...>, true> {
+  using Fields = decltype((Codes<>() + ... + typename Member<T, Name, kl_Names<Name...>>::Type()));
+  using Type = decltype(Codes<kStruct | kLayout<T>>() + Fields() + Codes<kEndOfStruct>());
+};
+
+template <class All, class... Arguments>
+auto kl_describe(void (*)(Arguments...)) -> decltype((Codes<>() + ... + Described<Arguments, All>()));
+template <class All, class T> Described<T, All> kl_describe_variable(T*);
 
 }  // namespace kl_signature
+#endif
