@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from kernellab.backends.cuda.backend import empty_cache
     from kernellab.backends.kernel import Kernel
     from kernellab.backends.session import constant, scratch
+    from kernellab.backends.tensor_map import TensorMap
     from kernellab.errors import KernelLabError
     from kernellab.harness.commands.tune.lookup import tuned_config
     from kernellab.harness.lab import Lab
@@ -28,6 +29,7 @@ __all__ = [
     "Kernel",
     "KernelLabError",
     "Lab",
+    "TensorMap",
     "bench",
     "cat",
     "constant",
@@ -56,6 +58,7 @@ _HOMES = {
     "Kernel": "backends.kernel",
     "KernelLabError": "errors",
     "Lab": "harness.lab",
+    "TensorMap": "backends.tensor_map",
     "cat": "ops.cat",
     "bench": "api",
     "constant": "backends.session",

@@ -126,9 +126,9 @@ class Launch:
                     is_whole_array = value is OPEN and kind.element is not None
                     self._variables.append((symbol, position if is_whole_array else packing))
         self._fixed_uses = [
-            (leaf.array, not leaf.kind.is_const) for leaf in self._pointers if not leaf.is_open
+            (leaf.array, leaf.is_written) for leaf in self._pointers if not leaf.is_open
         ]
-        self._open_writes = [leaf.is_reached and not leaf.kind.is_const for leaf in self._open]
+        self._open_writes = [leaf.is_written for leaf in self._open]
         self.by_value = {n for n, leaf in enumerate(self._open) if not leaf.is_reached}
         """The positions of the open values whose contents the kernel gets, not their addresses."""
         self._is_empty = 0 in geometry.grid
@@ -164,7 +164,7 @@ class Launch:
         """
         supplied = {id(leaf): value for leaf, value in zip(self._open, values, strict=False)}
         named = [
-            (leaf.kind.name, supplied.get(id(leaf), leaf.array), not leaf.kind.is_const)
+            (leaf.kind.name, supplied.get(id(leaf), leaf.array), leaf.is_written)
             for leaf in self._pointers
         ]
         reached = values[len(self._open) :]

@@ -52,6 +52,11 @@ class Leaf(NamedTuple):
             self.kind.is_pointer and self.value is not None
         )
 
+    @property
+    def is_written(self) -> bool:
+        """Whether the kernel may write the array. A descriptor's `const` says nothing of that."""
+        return self.is_reached and (isinstance(self.value, Descriptor) or not self.kind.is_const)
+
 
 def leaves(kind: Parameter, value: Any, offset: int = 0) -> Iterator[Leaf]:
     """Takes a dict apart by field and a list by element. As in C, a short list ends in zeros."""

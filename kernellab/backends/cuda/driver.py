@@ -12,7 +12,7 @@ import ctypes
 import os
 import threading
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache, partial
 from operator import attrgetter
@@ -24,6 +24,7 @@ from kernellab.errors import KernelFaultError, KernelLabError, UnavailableError
 
 _LIBRARY = "libcuda.so.1"
 _MAX_EXIT_WAIT_S = 5
+_TENSOR_MAP_BYTES = 128
 
 T = TypeVar("T")
 
@@ -112,6 +113,33 @@ def outside_capture() -> Iterator[None]:
         yield
     finally:
         call("cuThreadExchangeStreamCaptureMode", previous)
+
+
+def encode_tensor_map(
+    address: int,
+    data_type: int,
+    shape: Sequence[int],
+    strides: Sequence[int],
+    box: Sequence[int],
+    swizzle: int,
+) -> bytes:
+    """A tiled CUtensorMap. Axes come innermost first, and the codes are the driver's."""
+    cuda = bindings()
+    tensor_map = call(
+        "cuTensorMapEncodeTiled",
+        cuda.CUtensorMapDataType(data_type),
+        len(shape),
+        address,
+        [cuda.cuuint64_t(size) for size in shape],
+        [cuda.cuuint64_t(stride) for stride in (*strides[1:], 0)],
+        [cuda.cuuint32_t(side) for side in box],
+        [cuda.cuuint32_t(1)] * len(shape),
+        cuda.CUtensorMapInterleave.CU_TENSOR_MAP_INTERLEAVE_NONE,
+        cuda.CUtensorMapSwizzle(swizzle),
+        cuda.CUtensorMapL2promotion.CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
+        cuda.CUtensorMapFloatOOBfill.CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE,
+    )
+    return ctypes.string_at(tensor_map.getPtr(), _TENSOR_MAP_BYTES)
 
 
 def driver_version() -> tuple[int, int]:

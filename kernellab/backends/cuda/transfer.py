@@ -29,7 +29,7 @@ def launch_with_transfers(
         copies.update(zip(map(id, group), backend.upload_together(group), strict=True))
     launch_with_transfers(backend, launch, [copies.get(id(each), each) for each in arrays], stream)
     for array, writes in launch.uses(arrays):
-        if writes and id(array) in copies:
+        if writes and id(array) in copies and array.flags.writeable:
             array[...] = copies[id(array)].get()
 
 
