@@ -76,10 +76,12 @@ const Family approximations{
     {"div", decode_approximate_div},
     {"sin", [](Statement& s) { map_approximation(s, approximate_sin); }},
     {"cos", [](Statement& s) { map_approximation(s, approximate_cos); }},
-    {"sqrt", [](Statement& s) { map_approximation(s, [](float a) { return __builtin_sqrtf(a); }); }},
+    {"sqrt",
+     [](Statement& s) { map_approximation(s, [](float a) { return __builtin_sqrtf(a); }); }},
     {"lg2", [](Statement& s) { map_approximation(s, [](float a) { return __builtin_log2f(a); }); }},
     {"ex2", [](Statement& s) { map_approximation(s, [](float a) { return __builtin_exp2f(a); }); }},
-    {"tanh", [](Statement& s) { map_approximation(s, [](float a) { return __builtin_tanhf(a); }); }},
+    {"tanh",
+     [](Statement& s) { map_approximation(s, [](float a) { return __builtin_tanhf(a); }); }},
 };
 
 }  // namespace

@@ -14,20 +14,30 @@ template <class Operation> void map_logic(Statement& s, Operation operation, Flo
     s.read<bool>(1);
     s.read<bool>(2);
     // As words, since loops over bool do not become vector code.
-    s.emit([operation](Step& step) {
-      auto a = step.source<u32>(0), b = step.source<u32>(1);
-      auto result = step.destination<u32>(0);
+    s.emit(
+        [operation](Step& step) {
+          auto a = step.source<u32>(0), b = step.source<u32>(1);
+          auto result = step.destination<u32>(0);
 #pragma GCC ivdep
-      for (int lane = 0; lane < WARP_SIZE; ++lane) result.set(lane, operation(a[lane], b[lane]));
-    }, flow);
+          for (int lane = 0; lane < WARP_SIZE; ++lane)
+            result.set(lane, operation(a[lane], b[lane]));
+        },
+        flow);
   } else if (type.is_integer()) {
-    with_width(type, [&]<class T>(T) { s.map([=](T a, T b) { return T(operation(a, b)); }, flow); });
+    with_width(type,
+               [&]<class T>(T) { s.map([=](T a, T b) { return T(operation(a, b)); }, flow); });
   }
 }
 
-void decode_and(Statement& s) { map_logic(s, [](auto a, auto b) { return a & b; }, Flow::ALL); }
-void decode_or(Statement& s) { map_logic(s, [](auto a, auto b) { return a | b; }, Flow::ALL); }
-void decode_xor(Statement& s) { map_logic(s, [](auto a, auto b) { return a ^ b; }, Flow::ANY); }
+void decode_and(Statement& s) {
+  map_logic(s, [](auto a, auto b) { return a & b; }, Flow::ALL);
+}
+void decode_or(Statement& s) {
+  map_logic(s, [](auto a, auto b) { return a | b; }, Flow::ALL);
+}
+void decode_xor(Statement& s) {
+  map_logic(s, [](auto a, auto b) { return a ^ b; }, Flow::ANY);
+}
 
 void decode_not(Statement& s) {
   if (s.take("pred")) return s.map([](bool a) { return !a; });
@@ -40,19 +50,22 @@ void decode_cnot(Statement& s) {
 
 void decode_lop3(Statement& s) {
   if (!s.take("b32")) return;
-  s.map([](u32 a, u32 b, u32 c, u32 table) {
-    u32 result = 0;
+  s.map(
+      [](u32 a, u32 b, u32 c, u32 table) {
+        u32 result = 0;
 #pragma GCC unroll 8
-    for (int row = 0; row < 8; ++row)
-      result |= (row & 4 ? a : ~a) & (row & 2 ? b : ~b) & (row & 1 ? c : ~c) & -(table >> row & 1);
-    return result;
-  }, Flow::ALL);
+        for (int row = 0; row < 8; ++row)
+          result |=
+              (row & 4 ? a : ~a) & (row & 2 ? b : ~b) & (row & 1 ? c : ~c) & -(table >> row & 1);
+        return result;
+      },
+      Flow::ALL);
 }
 
 // A count past the width shifts everything out, where C++ leaves the result undefined.
 void decode_shl(Statement& s) {
   with_width(s.take_type(), [&]<class T>(T) {
-    s.map([](T a, u32 count) { return T((Slot<T>(a) << count % BITS<T>) & -T(count < BITS<T>)); });
+    s.map([](T a, u32 count) { return T((Slot<T>(a) << count % BITS<T>)&-T(count < BITS<T>)); });
   });
 }
 
@@ -143,17 +156,20 @@ void decode_bfe(Statement& s) {
     });
   }
   auto extract = [is_signed = type.kind == Type::SIGNED](s128 a, u8 start, u8 length) {
-    return length ? Width(smaller<int>(length, 64), is_signed).wrap(a >> smaller<int>(start, 64)) : 0;
+    return length ? Width(smaller<int>(length, 64), is_signed).wrap(a >> smaller<int>(start, 64))
+                  : 0;
   };
   if (type.is_integer()) map_exact(s, extract, type, type, B32, B32);
 }
 
 void decode_bfi(Statement& s) {
   with_width(s.take_type(), [&]<class T>(T) {
-    s.map([](T field, T base, u32 start, u32 length) {
-      u64 mask = u8(start) < 64 ? low_bits(u8(length)) << start % 64 : 0;
-      return T((base & ~mask) | (u64(field) << start % 64 & mask));
-    }, Flow::ALL);
+    s.map(
+        [](T field, T base, u32 start, u32 length) {
+          u64 mask = u8(start) < 64 ? low_bits(u8(length)) << start % 64 : 0;
+          return T((base & ~mask) | (u64(field) << start % 64 & mask));
+        },
+        Flow::ALL);
   });
 }
 

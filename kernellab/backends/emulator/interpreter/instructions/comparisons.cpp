@@ -29,7 +29,10 @@ struct Comparison {
 
   // Binds a, b and c.
   Comparison(Statement& s, Relation relation, Type type)
-      : relation(relation), width(type), format(format_of(type)), has_halves(is_pair(type)),
+      : relation(relation),
+        width(type),
+        format(format_of(type)),
+        has_halves(is_pair(type)),
         flushes(s.take("ftz") && format != F64) {
     int chosen = s.take_one_of({"and", "or", "xor"});
     combination = Combination(larger(chosen, 0));
@@ -66,7 +69,8 @@ void decode_setp(Statement& s) {
     for (int lane : Lanes{step.active}) {
       step.destination<bool>(0).set(lane, test.holds(step, lane, 0));
       if (has_second)
-        step.destination<bool>(1).set(lane, test.holds(step, lane, test.has_halves, !test.has_halves));
+        step.destination<bool>(1).set(lane,
+                                      test.holds(step, lane, test.has_halves, !test.has_halves));
     }
   });
 }
@@ -94,19 +98,21 @@ template <class Test> void emit_selection(Statement& s, Type type, Type chooser,
   s.read(2, type);
   s.read(3, chooser);
   auto emit = [&]<class T>(T) {
-    s.emit([is_first](Step& step) {
-      auto a = step.source<T>(0), b = step.source<T>(1);
-      auto c = step.source<u32>(2);
-      auto result = step.destination<T>(0);
+    s.emit(
+        [is_first](Step& step) {
+          auto a = step.source<T>(0), b = step.source<T>(1);
+          auto c = step.source<u32>(2);
+          auto result = step.destination<T>(0);
 #pragma GCC ivdep
-      for (int lane = 0; lane < WARP_SIZE; ++lane)
-        result.set(lane, b[lane] ^ ((a[lane] ^ b[lane]) & -T(is_first(c[lane]))));
-      Unset first = step.unset(0), second = step.unset(1), choice = step.unset(2);
-      if (!(first.lanes | second.lanes | choice.lanes)) return;
-      Mask firsts = 0;
-      for (int lane : Lanes{step.active}) firsts |= is_first(c[lane]) << lane;
-      step.mark_unset(0, choice | first.only(firsts) | second.only(~firsts));
-    }, Flow::CUSTOM);
+          for (int lane = 0; lane < WARP_SIZE; ++lane)
+            result.set(lane, b[lane] ^ ((a[lane] ^ b[lane]) & -T(is_first(c[lane]))));
+          Unset first = step.unset(0), second = step.unset(1), choice = step.unset(2);
+          if (!(first.lanes | second.lanes | choice.lanes)) return;
+          Mask firsts = 0;
+          for (int lane : Lanes{step.active}) firsts |= is_first(c[lane]) << lane;
+          step.mark_unset(0, choice | first.only(firsts) | second.only(~firsts));
+        },
+        Flow::CUSTOM);
   };
   if (type.bits == 64) emit(u64{});
   else emit(u32{});
@@ -131,15 +137,18 @@ void decode_testp(Statement& s) {
   auto classify = [test, format = format_of(type)](u64 bits) {
     u64 size = bits & format.nan(), infinity = format.infinity();
     bool is_subnormal = size && size < format.smallest_normal();
-    bool answers[] = {size < infinity, size == infinity, size <= infinity,
-                      size > infinity, size < infinity && !is_subnormal, is_subnormal};
+    bool answers[] = {size<infinity, size == infinity, size <= infinity, size> infinity,
+                      size < infinity && !is_subnormal, is_subnormal};
     return answers[test];
   };
   map_exact(s, classify, PREDICATE, type);
 }
 
-const Family comparisons{{"setp", decode_setp}, {"set", decode_set},    {"selp", decode_selp},
-                         {"slct", decode_slct}, {"testp", decode_testp}};
+const Family comparisons{{"setp", decode_setp},
+                         {"set", decode_set},
+                         {"selp", decode_selp},
+                         {"slct", decode_slct},
+                         {"testp", decode_testp}};
 
 }  // namespace
 }  // namespace ptx

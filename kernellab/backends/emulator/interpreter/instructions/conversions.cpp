@@ -55,7 +55,8 @@ template <Format FORMAT> bool map_half_conversion(Statement& s, Type to, Type fr
   if (to == "f32" && format_of(from) == FORMAT && !is_pair(from)) {
     s.map([](u16 a) { return FORMAT == F16 ? canonical(FORMAT.widen(a)) : FORMAT.widen(a); });
   } else if (from == "f32" && format_of(to) == FORMAT) {
-    if (is_pair(to)) s.map([](float a, float b) { return FORMAT.narrow(a) << 16 | FORMAT.narrow(b); });
+    if (is_pair(to))
+      s.map([](float a, float b) { return FORMAT.narrow(a) << 16 | FORMAT.narrow(b); });
     else s.map([](float a) { return u16(FORMAT.narrow(a)); });
   } else {
     return false;
@@ -63,7 +64,9 @@ template <Format FORMAT> bool map_half_conversion(Statement& s, Type to, Type fr
   return true;
 }
 
-template <class To, class From> void map_cast(Statement& s) { s.map([](From a) { return To(a); }); }
+template <class To, class From> void map_cast(Statement& s) {
+  s.map([](From a) { return To(a); });
+}
 
 // Integers of up to 32 bits all travel in words, so one loop serves each pair of slot sizes.
 template <class To, class From> void emit_resize(Statement& s, Type to, Type from) {
@@ -86,7 +89,8 @@ template <class To, class From> void emit_resize(Statement& s, Type to, Type fro
 bool map_common_conversion(Statement& s, Type to, Type from, const Conversion& general) {
   if (general.flushes || general.saturates || general.relu || general.keeps_finite) return false;
   if (to.is_integer() && from.is_integer()) {
-    if (to.bits == 64) (from.bits == 64 ? emit_resize<u64, u64> : emit_resize<u64, u32>)(s, to, from);
+    if (to.bits == 64)
+      (from.bits == 64 ? emit_resize<u64, u64> : emit_resize<u64, u32>)(s, to, from);
     else (from.bits == 64 ? emit_resize<u32, u64> : emit_resize<u32, u32>)(s, to, from);
     return true;
   }
@@ -113,7 +117,9 @@ void decode_cvt(Statement& s) {
   Type to = s.take_type(), from = s.take_type();
   auto is_known = [](Type type) { return type.is_integer() || format_of(type).exponent_bits; };
   if (!is_known(to) || !is_known(from) || s.has("pack")) return;
-  auto element = [](Type type) { return is_pair(type) ? Width(type.bits / 2, false) : Width(type); };
+  auto element = [](Type type) {
+    return is_pair(type) ? Width(type.bits / 2, false) : Width(type);
+  };
   Conversion convert{
       .to = element(to),
       .from = element(from),
@@ -129,7 +135,9 @@ void decode_cvt(Statement& s) {
       .keeps_finite = s.take("satfinite"),
   };
   if (map_common_conversion(s, to, from, convert)) return;
-  auto pack = [convert](u32 high, u32 low) { return convert(high) << convert.to.bits | convert(low); };
+  auto pack = [convert](u32 high, u32 low) {
+    return convert(high) << convert.to.bits | convert(low);
+  };
   if (!is_pair(to)) return map_exact(s, convert, to, from);
   if (!is_pair(from)) return map_exact(s, pack, to, from, from);
   map_exact(s, [pack, bits = convert.from.bits](u32 a) { return pack(a >> bits, a); }, to, from);

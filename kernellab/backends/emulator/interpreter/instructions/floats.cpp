@@ -15,7 +15,8 @@ template <class... Doubles> double with_gpu_nan(double result, Doubles... operan
 }
 
 template <class T, class Function, class... Sources>
-[[gnu::noinline]] void apply_to_lanes(Function function, Destination<T> result, Sources... sources) {
+[[gnu::noinline]] void apply_to_lanes(Function function, Destination<T> result,
+                                      Sources... sources) {
 #pragma GCC ivdep
   for (int lane = 0; lane < WARP_SIZE; ++lane) result.set(lane, function(sources[lane]...));
 }
@@ -41,7 +42,9 @@ template <int... INDEX, class Operation> void map_float(Statement& s, Operation 
   if (!flushes && !saturates) return emit_rounded<float, INDEX...>(s, rounding, plain);
   u32 kept_if_tiny = flushes ? 0x80000000 : ~0u, clamps = -u32(saturates);
   emit_rounded<float, INDEX...>(s, rounding, [=](auto... x) {
-    auto flushed = [=](float y) { return as_float(bits_of(flush(y)) | (bits_of(y) & kept_if_tiny)); };
+    auto flushed = [=](float y) {
+      return as_float(bits_of(flush(y)) | (bits_of(y) & kept_if_tiny));
+    };
     float result = flushed(plain(flushed(x)...));
     return as_float((bits_of(clamp_to_unit(result)) & clamps) | (bits_of(result) & ~clamps));
   });
@@ -52,13 +55,27 @@ double fused(double a, double b, double c) { return __builtin_fma(a, b, c); }
 float square_root(float a) { return __builtin_sqrtf(a); }
 double square_root(double a) { return __builtin_sqrt(a); }
 
-void decode_float_add(Statement& s) { map_float<0, 1>(s, [](auto a, auto b) { return a + b; }); }
-void decode_float_sub(Statement& s) { map_float<0, 1>(s, [](auto a, auto b) { return a - b; }); }
-void decode_float_mul(Statement& s) { map_float<0, 1>(s, [](auto a, auto b) { return a * b; }); }
-void decode_float_div(Statement& s) { map_float<0, 1>(s, [](auto a, auto b) { return a / b; }); }
-void decode_rcp(Statement& s) { map_float<0>(s, [](auto a) { return 1 / a; }); }
-void decode_sqrt(Statement& s) { map_float<0>(s, [](auto a) { return square_root(a); }); }
-void decode_fma(Statement& s) { map_float<0, 1, 2>(s, [](auto... x) { return fused(x...); }); }
+void decode_float_add(Statement& s) {
+  map_float<0, 1>(s, [](auto a, auto b) { return a + b; });
+}
+void decode_float_sub(Statement& s) {
+  map_float<0, 1>(s, [](auto a, auto b) { return a - b; });
+}
+void decode_float_mul(Statement& s) {
+  map_float<0, 1>(s, [](auto a, auto b) { return a * b; });
+}
+void decode_float_div(Statement& s) {
+  map_float<0, 1>(s, [](auto a, auto b) { return a / b; });
+}
+void decode_rcp(Statement& s) {
+  map_float<0>(s, [](auto a) { return 1 / a; });
+}
+void decode_sqrt(Statement& s) {
+  map_float<0>(s, [](auto a) { return square_root(a); });
+}
+void decode_fma(Statement& s) {
+  map_float<0, 1, 2>(s, [](auto... x) { return fused(x...); });
+}
 
 void decode_copysign(Statement& s) {
   if (s.take("f32")) s.map([](float sign, float a) { return __builtin_copysignf(a, sign); });

@@ -118,7 +118,8 @@ struct Format {
   }
 };
 
-constexpr Format F64{11, 52}, F32{8, 23}, TF32{8, 10}, F16{5, 10}, BF16{8, 7}, E4M3{4, 3}, E5M2{5, 2};
+constexpr Format F64{11, 52}, F32{8, 23}, TF32{8, 10}, F16{5, 10}, BF16{8, 7}, E4M3{4, 3},
+    E5M2{5, 2};
 
 // The format of a type, or of each half of a packed one. Any other type has no exponent bits.
 [[gnu::noinline]] inline Format format_of(Type type) {

@@ -36,7 +36,8 @@ struct HalfOperation {
         for (int lane : Lanes{step.active}) result[lane] = clamp(FORMAT, result[lane]);
     }
     auto pairs = step.destination<u32>(0);
-    for (int lane = 0; lane < WARP_SIZE; ++lane) pairs.set(lane, results[0][lane] | results[1][lane] << 16);
+    for (int lane = 0; lane < WARP_SIZE; ++lane)
+      pairs.set(lane, results[0][lane] | results[1][lane] << 16);
   }
 
   u32 clamp(Format format, u32 x) const {

@@ -5,8 +5,9 @@ namespace ptx {
 namespace {
 
 template <class T>
-using Doubled = std::conditional_t<std::is_signed_v<T>, std::conditional_t<sizeof(T) == 2, s32, s64>,
-                                   std::conditional_t<sizeof(T) == 2, u32, u64>>;
+using Doubled =
+    std::conditional_t<std::is_signed_v<T>, std::conditional_t<sizeof(T) == 2, s32, s64>,
+                       std::conditional_t<sizeof(T) == 2, u32, u64>>;
 
 // For s16x2 and u16x2.
 template <class Function> void map_halves(Statement& s, bool is_signed, Function function) {
@@ -29,8 +30,10 @@ template <int SIGN> void decode_sum(Statement& s) {
     return map_halves(s, false, [](s32 a, s32 b) { return a + SIGN * b; });
   Type type = take_integer(s);
   if (type == "s32" && s.take("sat"))
-    return map_exact(s, [](s64 a, s64 b) { return Width(S32).saturate(a + SIGN * b); }, S32, S32, S32);
-  with_width(type, [&]<class T>(T) { s.map([](T a, T b) { return T(SIGN > 0 ? a + b : a - b); }); });
+    return map_exact(
+        s, [](s64 a, s64 b) { return Width(S32).saturate(a + SIGN * b); }, S32, S32, S32);
+  with_width(type,
+             [&]<class T>(T) { s.map([](T a, T b) { return T(SIGN > 0 ? a + b : a - b); }); });
 }
 
 void decode_product(Statement& s) {
@@ -108,7 +111,8 @@ template <bool IS_MAX> void decode_integer_extreme(Statement& s) {
   auto clamped = [=](s32 a, s32 b) { return relu ? larger(extreme(a, b), 0) : extreme(a, b); };
   if (int sign = take_integer_pair(s); sign >= 0) return map_halves(s, sign, clamped);
   Type type = take_integer(s);
-  if (!relu) with_integer(type, [&]<class T>(T) { s.map([=](T a, T b) { return extreme(a, b); }); });
+  if (!relu)
+    with_integer(type, [&]<class T>(T) { s.map([=](T a, T b) { return extreme(a, b); }); });
   else if (type == "s32") s.map(clamped);
 }
 

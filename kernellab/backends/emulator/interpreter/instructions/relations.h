@@ -15,15 +15,16 @@ struct Relation {
   template <class T> u32 operator()(T a, T b) const {
     u32 less = outcomes & 1, equal = outcomes >> 1 & 1, greater = outcomes >> 2 & 1;
     u32 result = (u32(a < b) & less) | (u32(a == b) & equal) | (u32(a > b) & greater);
-    if constexpr (std::is_floating_point_v<T>) result |= u32(__builtin_isunordered(a, b)) & outcomes >> 3;
+    if constexpr (std::is_floating_point_v<T>)
+      result |= u32(__builtin_isunordered(a, b)) & outcomes >> 3;
     return result;
   }
 };
 
 inline Relation take_relation(Statement& s) {
   // Each name's place in its list, from 1, is its set of outcomes.
-  int index = s.take_one_of({"lt", "eq", "le", "gt", "ne", "ge", "num", "nan", "ltu", "equ", "leu",
-                             "gtu", "neu", "geu"});
+  int index = s.take_one_of(
+      {"lt", "eq", "le", "gt", "ne", "ge", "num", "nan", "ltu", "equ", "leu", "gtu", "neu", "geu"});
   if (index < 0) index = s.take_one_of({"lo", "eq", "ls", "hi", "ne", "hs"});
   return {u32(index + 1)};
 }

@@ -21,13 +21,15 @@ template <class Word> struct TopAligned {
   static Signed rank(Word x) { return x ^ (Word(Signed(x) >> (BITS<Word> - 1)) >> 1); }
 };
 
-template <class... Words, class Function> void map_aligned(Statement& s, Type type, Function function) {
+template <class... Words, class Function> void map_aligned(Statement& s, Type type,
+                                                           Function function) {
   if (is_pair(type)) {
     s.map([function](Words... x) {
       return function(x << 16 ...) >> 16 | (function(x & 0xffff0000 ...) & 0xffff0000);
     });
   } else if (type.bits == 16) {
-    s.map([function](decltype(u16(Words{}))... x) { return u16(function(u32(x) << 16 ...) >> 16); });
+    s.map(
+        [function](decltype(u16(Words{}))... x) { return u16(function(u32(x) << 16 ...) >> 16); });
   } else {
     s.map(function);
   }

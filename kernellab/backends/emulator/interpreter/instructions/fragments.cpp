@@ -1,0 +1,127 @@
+// ldmatrix, stmatrix and movmatrix.
+#include "fragments.h"
+
+#include <cstdio>
+
+namespace ptx {
+
+Element take_element(Statement& s) {
+  constexpr Element ELEMENTS[] = {{{64, false}, F64}, {{32, false}, F32},  {{32, false}, TF32},
+                                  {{16, false}, F16}, {{16, false}, BF16}, {{8, false}, E4M3},
+                                  {{8, false}, E5M2}, {{32, true}, {}},    {{8, true}, {}},
+                                  {{8, false}, {}},   {{4, true}, {}},     {{4, false}, {}},
+                                  {{1, false}, {}}};
+  int index = s.take_one_of(
+      {"f64", "f32", "tf32", "f16", "bf16", "e4m3", "e5m2", "s32", "s8", "u8", "s4", "u4", "b1"});
+  return index < 0 ? Element{} : ELEMENTS[index];
+}
+
+Shape take_shape(Statement& s) {
+  char text[16] = {};
+  s.take_prefixed("m").copy(text, sizeof text - 1);
+  Shape shape;
+  std::sscanf(text, "m%hun%huk%hu", &shape.m, &shape.n, &shape.k);
+  return shape;
+}
+
+void transpose_tile(const u32* tile, u32* transposed) {
+  u16 from[8][8], to[8][8];
+  std::memcpy(from, tile, sizeof from);
+  for (int row = 0; row < 8; ++row)
+    for (int column = 0; column < 8; ++column) to[row][column] = from[column][row];
+  std::memcpy(transposed, to, sizeof to);
+}
+
+Unset transpose_tile(Unset unset) {
+  Mask lanes = 0;
+  for (int lane : Lanes{unset.lanes}) lanes |= 0x11 << (lane % 4 * 8 + lane / 8);
+  return {lanes, unset.origin};
+}
+
+namespace {
+
+constexpr u32 LINE_BYTES = 16;
+
+// Lanes 8n to 8n + 7 give the addresses of tile n's lines.
+struct TileList {
+  int count;
+  bool is_transposed;
+  Mask addressing_lanes() const { return ALL_LANES >> (WARP_SIZE - 8 * count); }
+};
+
+bool take_tile_modifiers(Statement& s) {
+  return s.take("sync") && s.take("aligned") && s.take("m8n8") && s.take("b16");
+}
+
+TileList take_tile_list(Statement& s, int registers_operand) {
+  int size = s.take_one_of({"x1", "x2", "x4"});
+  bool is_valid = take_tile_modifiers(s) && size >= 0 && s.operand_count() == 2 &&
+                  s.element_count(registers_operand) == 1 << size;
+  return {is_valid ? 1 << size : 0, s.take("trans")};
+}
+
+void decode_ldmatrix(Statement& s) {
+  TileList list = take_tile_list(s, 0);
+  if (!list.count) return;
+  s.write<u32>(0);
+  s.read_address(1, s.take_space());
+  s.emit(
+      [list](Step& step) {
+        u32 tiles[4][WARP_SIZE];
+        Unset lines =
+            step.load(step.source<u64>(0).slots, list.addressing_lanes(), LINE_BYTES, tiles);
+        for (int tile = 0; tile < list.count; ++tile) {
+          u32* result = step.destination<u32>(tile).slots;
+          if (list.is_transposed) transpose_tile(tiles[tile], result);
+          else std::memcpy(result, tiles[tile], ROW_BYTES);
+          Unset unset{0, lines.origin};
+          for (int line : Lanes{lines.lanes >> 8 * tile & 255}) unset.lanes |= 15 << 4 * line;
+          if (unset.lanes)
+            step.mark_unset(tile, list.is_transposed ? transpose_tile(unset) : unset);
+        }
+      },
+      Flow::CUSTOM, Meeting::WARP);
+}
+
+void decode_stmatrix(Statement& s) {
+  TileList list = take_tile_list(s, 1);
+  if (!list.count) return;
+  s.read<u32>(1);
+  s.read_address(0, s.take_space());
+  s.emit(
+      [list](Step& step) {
+        u32 tiles[4][WARP_SIZE];
+        Unset lines;
+        for (int tile = 0; tile < list.count; ++tile) {
+          const u32* source = step.source<u32>(tile).slots;
+          if (list.is_transposed) transpose_tile(source, tiles[tile]);
+          else std::memcpy(tiles[tile], source, ROW_BYTES);
+          Unset unset = list.is_transposed ? transpose_tile(step.unset(tile)) : step.unset(tile);
+          // A line is tracked whole, so one that is only padded must count as set.
+          for (int line = 0; line < 8 && unset.lanes; ++line)
+            if ((unset.lanes >> 4 * line & 15) == 15)
+              lines = lines | Unset{lane_bit(8 * tile + line), unset.origin};
+        }
+        step.store(step.source<u64>(list.count).slots, list.addressing_lanes(), LINE_BYTES, tiles,
+                   lines);
+      },
+      Flow::CUSTOM, Meeting::WARP);
+}
+
+void decode_movmatrix(Statement& s) {
+  if (!take_tile_modifiers(s) || !s.take("trans") || s.operand_count() != 2) return;
+  s.write<u32>(0);
+  s.read<u32>(1);
+  s.emit(
+      [](Step& step) {
+        transpose_tile(step.source<u32>(0).slots, step.destination<u32>(0).slots);
+        step.mark_unset(0, transpose_tile(step.unset(0)));
+      },
+      Flow::CUSTOM, Meeting::WARP);
+}
+
+const Family tile_moves{
+    {"ldmatrix", decode_ldmatrix}, {"stmatrix", decode_stmatrix}, {"movmatrix", decode_movmatrix}};
+
+}  // namespace
+}  // namespace ptx
