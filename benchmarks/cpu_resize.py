@@ -19,8 +19,8 @@ import torch
 from publish_scripts import LAYOUTS, cpu_resize_tables
 
 import kernellab as kl
-from kernellab.harness.commands.bench import STEADY_MALLOC
 from kernellab.harness.engine.machines import probe
+from kernellab.harness.engine.plan import STEADY_MALLOC
 from kernellab.harness.lab.loading import load
 from kernellab.report import terminal
 

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from kernellab.ops.reduce import mean, prod, sum
     from kernellab.report.results import CheckError
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "CheckError",

@@ -8,7 +8,6 @@ from kernellab.harness.commands.bench import BenchOptions, run_bench
 from kernellab.harness.commands.explain import (
     TRACED_ACCESSES,
     ExplainOptions,
-    chosen_points,
     run_explain,
 )
 from kernellab.harness.commands.explain.kernels import CodeWanted
@@ -26,7 +25,6 @@ from kernellab.report.results import (
     VerifyResult,
 )
 
-Item = TypeVar("Item")
 Result = TypeVar("Result", VerifyResult, BenchResult, ExplainResult, TuneResult)
 Names = str | Sequence[str] | None
 
@@ -43,6 +41,7 @@ def verify(
     all_configs: bool = False,
     arch: Names = None,
     sanitize: bool | str = False,
+    strict: bool = False,
     seed: int = 0,
     timeout: float | None = None,
     check: bool = True,
@@ -50,8 +49,9 @@ def verify(
 ) -> VerifyResult:
     """Check a lab, a built-in lab's name or a path, on every back end that works here.
 
-    With `check`, a failure raises `CheckError`, which is an AssertionError. The result is
-    printed, except where it displays itself (at a prompt, in a notebook) or `show` says otherwise.
+    With `check`, a failure raises `CheckError`, which is an AssertionError; with `strict`, a
+    warning is a failure. The result is printed, except where it displays itself (at a prompt, in a
+    notebook) or `show` says otherwise.
     """
     __tracebackhide__ = True
     selection = Selection(
@@ -61,8 +61,15 @@ def verify(
         points=listed(case),
         parameters=parameters or {},
     )
-    tool = "memcheck" if sanitize is True else sanitize or None
-    options = VerifyOptions(listed(backend), seed, all_configs, listed(arch), tool, timeout)
+    options = VerifyOptions(
+        backends=listed(backend),
+        all_configs=all_configs,
+        architectures=listed(arch),
+        sanitizer_tool="memcheck" if sanitize is True else sanitize or None,
+        strict=strict,
+        seed=seed,
+        timeout_s=timeout,
+    )
     with terminal.progress_bar(terminal.open_console(stderr=True)) as progress:
         run = run_verify(load(lab), selection, options, progress)
     return _deliver(VerifyResult(**vars(run)), check, show)
@@ -84,6 +91,7 @@ def bench(
     peers: bool = False,
     compile: bool = False,
     threads: int | None = None,
+    strict: bool = False,
     seed: int = 0,
     timeout: float | None = None,
     check: bool = True,
@@ -101,14 +109,15 @@ def bench(
         parameters=parameters or {},
     )
     options = BenchOptions(
-        backend,
-        seed,
-        all_workloads,
-        quick,
-        peers or compile,
-        0 if compile else None,
-        threads,
-        timeout,
+        backend=backend,
+        all_workloads=all_workloads,
+        quick=quick,
+        peers=peers or compile,
+        compile_from_bytes=0 if compile else None,
+        threads=threads,
+        strict=strict,
+        seed=seed,
+        timeout_s=timeout,
     )
     with terminal.progress_bar(terminal.open_console(stderr=True)) as progress:
         run = run_bench(load(lab), selection, options, progress)
@@ -131,12 +140,13 @@ def tune(
     workload: int | str | Sequence[int | str] | None = None,
     parameters: Mapping[str, Any] | None = None,
     threads: int | None = None,
+    strict: bool = False,
     seed: int = 0,
     timeout: float | None = None,
     check: bool = True,
     show: bool | None = None,
 ) -> TuneResult:
-    """Find each rung's fastest right config, and store it for `kl.tuned_config`.
+    """Find each variant's fastest right config, and store it for `kl.tuned_config`.
 
     Every config is tried, unless `trials` or `seconds` sets a budget. `check` and `show` are
     `verify`'s, where a failure is a config that is wrong or crashes, or a workload with no winner.
@@ -150,8 +160,18 @@ def tune(
         points=listed(workload),
         parameters=parameters or {},
     )
-    timing = BenchOptions(backend, seed, threads=threads, timeout_s=timeout)
-    options = TuneOptions(timing, trials, seconds, store, fresh, scheduler)
+    options = TuneOptions(
+        backend=backend,
+        trials=trials,
+        seconds=seconds,
+        scheduler=scheduler,
+        store=store,
+        fresh=fresh,
+        threads=threads,
+        strict=strict,
+        seed=seed,
+        timeout_s=timeout,
+    )
     with terminal.progress_bar(terminal.open_console(stderr=True)) as progress:
         run = run_tune(load(lab), selection, options, progress)
     return _deliver(TuneResult(**vars(run)), check, show)
@@ -176,9 +196,9 @@ def explain(
     check: bool = True,
     show: bool | None = None,
 ) -> ExplainResult:
-    """Model each CUDA rung's memory traffic and name its likely bottleneck, with no GPU.
+    """Model each CUDA variant's memory traffic and name its likely bottleneck, with no GPU.
 
-    `result["rung"]` has the counts and `result.trace("rung")` the accesses themselves.
+    `result["variant"]` has the counts and `result.trace("variant")` the accesses themselves.
     `check` and `show` are `verify`'s.
     """
     __tracebackhide__ = True
@@ -188,11 +208,13 @@ def explain(
         config=config or {},
         default_configs_only=not all_configs,
         dtypes=listed(dtype),
-        points=chosen_points(listed(workload), listed(case)),
+        points=listed(workload),
         parameters=parameters or {},
     )
     code = CodeWanted(arch, ptx, sass)
-    options = ExplainOptions(code, seed, bool(listed(case)), TRACED_ACCESSES, timeout)
+    options = ExplainOptions(
+        code=code, cases=listed(case), traced_accesses=TRACED_ACCESSES, seed=seed, timeout_s=timeout
+    )
     with terminal.progress_bar(terminal.open_console(stderr=True)) as progress:
         run, traces = run_explain(load(lab), selection, options, progress)
     return _deliver(ExplainResult(**vars(run), traces=traces), check, show)

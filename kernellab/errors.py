@@ -1,5 +1,8 @@
 """The errors that are kernellab's own."""
 
+from importlib import import_module
+from typing import Any
+
 
 class KernelLabError(Exception):
     """Base of every error that is not a plain ValueError, TypeError, IndexError or MemoryError."""
@@ -30,3 +33,13 @@ class KernelFaultError(KernelLabError):
 
 class KernelTimeoutError(KernelLabError):
     """A kernel did not end in time."""
+
+
+def require_extra(module: str, extra: str, purpose: str) -> Any:
+    """An optional library, or an error that names the extra which installs it."""
+    try:
+        return import_module(module)
+    except ImportError as error:
+        raise UnavailableError(
+            f'{purpose} ({error}). In the kernellab folder, run `pip install ".[{extra}]"`'
+        ) from None

@@ -16,7 +16,7 @@ from kernellab.cli.explain import explain
 from kernellab.cli.listing import list_labs
 from kernellab.cli.new import new
 from kernellab.cli.notebooks import notebooks
-from kernellab.cli.options import reporting_errors
+from kernellab.cli.outputs import reporting_errors
 from kernellab.cli.tune import tune
 from kernellab.cli.verify import verify
 

@@ -1,12 +1,14 @@
 """`kernellab bench`."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 from typer import Option
 
 from kernellab.cli import options
-from kernellab.cli.options import names, output_option, settings
+from kernellab.cli.options import names, settings
+from kernellab.cli.outputs import finish, output_option, require_distinct
 
 _OVERVIEW_CONFIGS = 3
 
@@ -17,7 +19,9 @@ def bench(
     all_workloads: Annotated[
         bool, Option("--all", help="Every workload, and not just the headline ones.")
     ] = False,
-    quick: Annotated[bool, Option("--quick", help="One config a rung, and fewer samples.")] = False,
+    quick: Annotated[
+        bool, Option("--quick", help="One config a variant, and fewer samples.")
+    ] = False,
     peers: Annotated[bool, Option("--peers", help="Add PyTorch, CuPy, OpenCV and NumPy.")] = False,
     compile_torch: Annotated[
         bool, Option("--compile", help="Add the peers and torch.compile.")
@@ -38,6 +42,7 @@ def bench(
         bool, Option("--once", help="Run one config once in this process, for a profiler.")
     ] = False,
     detail: Annotated[bool, Option("--detail", help="Print every config's row.")] = False,
+    strict: options.Strict = False,
     seed: options.Seed = 0,
     timeout: options.Timeout = None,
     json: options.Json = None,
@@ -50,7 +55,7 @@ def bench(
         bool, Option("--record", help="Save the run in results/ beside each lab.")
     ] = False,
 ) -> None:
-    """Time every rung and config against the machine's limit."""
+    """Time every variant and config against the machine's limit."""
     from kernellab.harness.commands.bench import BenchOptions, run_bench, run_once
     from kernellab.harness.lab import recorded
     from kernellab.harness.lab.loading import load
@@ -62,28 +67,36 @@ def bench(
     if html:  # Before the run, since it fails without matplotlib.
         from kernellab.report.page import bench_page
 
+    require_distinct(json, csv, markdown, html)
     selection = Selection(
-        names(lab),
-        names(variant),
-        shipped,
-        settings(config),
-        default_configs,
-        names(dtype),
-        workload or (),
-        settings(parameters),
+        labs=names(lab),
+        variants=names(variant),
+        shipped_only=shipped,
+        config=settings(config),
+        default_configs_only=default_configs,
+        dtypes=names(dtype),
+        points=workload or (),
+        parameters=settings(parameters),
     )
     compile_from = 0 if compile_torch else LARGE_BYTES if compile_large else None
-    peers = peers or compile_from is not None
     chosen = BenchOptions(
-        backend, seed, all_workloads, quick, peers, compile_from, threads, timeout
+        backend=backend,
+        all_workloads=all_workloads,
+        quick=quick,
+        peers=peers or compile_from is not None,
+        compile_from_bytes=compile_from,
+        threads=threads,
+        strict=strict,
+        seed=seed,
+        timeout_s=timeout,
     )
     console, loaded = terminal.open_console(), load(targets or ())
     if once:
-        if json or csv or markdown or html or record or peers:
+        if json or csv or markdown or html or record or chosen.peers:
             raise ValueError("--once times nothing, so it takes no peers and writes no results")
         title, row = run_once(loaded, selection, chosen)
         terminal.show(bench_tables.once_report(title, row), console)
-        options.finish(row.outcome.status.failed, row.outcome.status.passed)
+        finish(row.outcome.status.failed, row.outcome.status.passed)
 
     max_configs = None if detail else 0 if all_workloads else None if targets else _OVERVIEW_CONFIGS
     with terminal.progress_bar(console) as progress:
@@ -95,15 +108,14 @@ def bench(
             lambda each: terminal.show(bench_tables.workload_report(each, max_configs), console),
         )
     terminal.show(bench_tables.summary_report(run), console)
-    if json:
-        storage.save(run, json)
-    if csv:
-        storage.write_text(csv, exports.as_csv(run))
-    if markdown:
-        report = bench_tables.bench_report(run, max_configs)
-        storage.write_text(markdown, exports.as_markdown(report))
-    if html:
-        storage.write_text(html, bench_page(run, max_configs))
-    for path in recorded.record(run, loaded) if record else ():
-        terminal.show([Note(f"Recorded in {path}")], console)
-    options.finish(bool(run.failures), run.executed)
+    recordings = recorded.recordings(run, loaded) if record else {}
+    terminal.show([Note(f"Recording in {path}") for path in recordings], console)
+    finish(
+        run.failed,
+        run.executed,
+        (json, lambda: storage.as_json(run)),
+        (csv, lambda: exports.as_csv(run)),
+        (markdown, lambda: exports.as_markdown(bench_tables.bench_report(run, max_configs))),
+        (html, lambda: bench_page(run, max_configs)),
+        *((path, partial(storage.as_json, part)) for path, part in recordings.items()),
+    )

@@ -6,6 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from kernellab.cli import options
+from kernellab.cli.outputs import finish, require_distinct
 
 
 def _fraction(text: str) -> float:
@@ -34,14 +35,13 @@ def compare(
 ) -> None:
     """Say which rows of a benchmark got faster or slower. Exit with 1 on a regression."""
     from kernellab.harness.commands import compare as comparison
-    from kernellab.harness.records import storage
     from kernellab.report import exports, terminal
     from kernellab.report.compare_tables import compare_report
 
+    require_distinct(old, markdown)
+    require_distinct(new, markdown)
     before, after = comparison.read_runs(old), comparison.read_runs(new)
     result = comparison.compare(before, after, threshold, any_device=any_device)
     report = compare_report(result, detail=detail)
     terminal.show(report, terminal.open_console())
-    if markdown:
-        storage.write_text(markdown, exports.as_markdown(report))
-    options.finish(bool(result.alarms), result.executed)
+    finish(bool(result.alarms), result.executed, (markdown, lambda: exports.as_markdown(report)))

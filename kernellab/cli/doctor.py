@@ -1,6 +1,6 @@
 """`kernellab doctor`."""
 
-from kernellab.cli import options
+from kernellab.cli.outputs import finish
 
 
 def doctor() -> None:
@@ -20,4 +20,4 @@ def doctor() -> None:
     columns = [Column(name, False) for name in ("part", "state", "detail")]
     terminal.show([Table(columns, lines)], terminal.open_console())
     runs_kernels = any(each.state == "works" and each.is_backend for each in findings)
-    options.finish(any(each.state == "broken" for each in findings), runs_kernels)
+    finish(any(each.state == "broken" for each in findings), runs_kernels)

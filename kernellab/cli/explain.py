@@ -6,6 +6,7 @@ from typer import Option
 
 from kernellab.cli import options
 from kernellab.cli.options import Texts, names, settings
+from kernellab.cli.outputs import finish, require_distinct
 
 
 def explain(
@@ -15,7 +16,7 @@ def explain(
     shipped: options.Shipped = False,
     config: options.Configs = None,
     all_configs: Annotated[
-        bool, Option("--all-configs", help="Compare every config, not only each rung's first.")
+        bool, Option("--all-configs", help="Compare every config, not only each variant's first.")
     ] = False,
     dtype: options.Dtypes = None,
     workload: Annotated[
@@ -31,16 +32,17 @@ def explain(
     ptx: Annotated[bool, Option("--ptx", help="Show each kernel's PTX.")] = False,
     sass: Annotated[bool, Option("--sass", help="Show its machine code, with nvdisasm.")] = False,
     backend: Annotated[
-        str, Option("--backend", metavar="NAME", help="cuda or emulator: both mean the CUDA rungs.")
+        str,
+        Option("--backend", metavar="NAME", help="cuda or emulator: both mean the CUDA variants."),
     ] = "emulator",
     seed: options.Seed = 0,
     timeout: options.Timeout = None,
     json: options.Json = None,
     markdown: options.Markdown = None,
 ) -> None:
-    """Model why one CUDA rung beats another, with no GPU."""
+    """Model why one CUDA variant beats another, with no GPU."""
     from kernellab.backends.registry import canonical_name
-    from kernellab.harness.commands.explain import ExplainOptions, chosen_points, run_explain
+    from kernellab.harness.commands.explain import ExplainOptions, run_explain
     from kernellab.harness.commands.explain.kernels import CodeWanted
     from kernellab.harness.lab.loading import load
     from kernellab.harness.lab.selection import Selection
@@ -50,24 +52,27 @@ def explain(
 
     if canonical_name(backend) not in ("cuda", "emulator"):
         raise ValueError(f"explain models CUDA kernels, so it has nothing to say about {backend}")
+    require_distinct(json, markdown)
     selection = Selection(
-        names(lab),
-        names(variant),
-        shipped,
-        settings(config),
-        not all_configs,
-        names(dtype),
-        chosen_points(workload or (), case or ()),
-        settings(parameters),
+        labs=names(lab),
+        variants=names(variant),
+        shipped_only=shipped,
+        config=settings(config),
+        default_configs_only=not all_configs,
+        dtypes=names(dtype),
+        points=workload or (),
+        parameters=settings(parameters),
     )
-    chosen = ExplainOptions(CodeWanted(arch, ptx, sass), seed, bool(case), timeout_s=timeout)
+    code = CodeWanted(arch, ptx, sass)
+    chosen = ExplainOptions(code=code, cases=case or (), seed=seed, timeout_s=timeout)
     console = terminal.open_console()
     with terminal.progress_bar(console) as progress:
         run, _ = run_explain(load(targets or ()), selection, chosen, progress)
     report = explain_report(run)
     terminal.show(report, console)
-    if json:
-        storage.save(run, json)
-    if markdown:
-        storage.write_text(markdown, exports.as_markdown(report))
-    options.finish(bool(run.failures), run.executed)
+    finish(
+        run.failed,
+        run.executed,
+        (json, lambda: storage.as_json(run)),
+        (markdown, lambda: exports.as_markdown(report)),
+    )

@@ -4,7 +4,7 @@ from kernellab.cli import options
 
 
 def list_labs(targets: options.Targets = None) -> None:
-    """List the labs, or a lab's rungs, cases and workloads."""
+    """List the labs, or a lab's variants, cases and workloads."""
     from kernellab.harness.lab.loading import load
     from kernellab.report import terminal
     from kernellab.report.lab_tables import lab_report, overview

@@ -41,5 +41,5 @@ def new(
         typer.echo(f"Wrote {file}")
     lab = shlex.quote(re.sub("^-", "./-", str(folder / "lab.py")))
     typer.echo("\nNext:")
-    for command in ("verify", "bench", "tune"):
-        typer.echo(f"  kernellab {command} {lab}")
+    for command in (f"verify {lab} --strict", f"bench {lab}", f"tune {lab}"):
+        typer.echo(f"  kernellab {command}")

@@ -1,38 +1,18 @@
-"""What the commands share: options, their parsing, and the exit status."""
+"""What the commands share: options and their parsing."""
 
 import ast
 import contextlib
-import functools
-import os
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Any, NoReturn
+from typing import Annotated, Any
 
-import typer
 from typer import Argument, Option
 
-from kernellab.errors import KernelLabError
+from kernellab.cli.outputs import output_option
 
-FAILED, UNUSABLE, INTERRUPTED = 1, 2, 130
 # Up to where the next NAME= starts, unless that is inside quotes.
 _SETTING = re.compile(r"""((?:'[^']*'|"[^"]*"|.)+?)(?:[,\s]+(?=\w+\s*=)|$)""")
-
-
-def _writable(path: Path | None) -> Path | None:
-    """Refused before the run, so that no result is lost after it."""
-    if path is not None:
-        path = path.expanduser()
-        nearest = next(each for each in (path, *path.absolute().parents) if each.exists())
-        if path.is_dir() or not (nearest == path or nearest.is_dir()):
-            raise typer.BadParameter(f"{path} cannot be the name of a file")
-        if not os.access(nearest, os.W_OK):
-            raise typer.BadParameter(f"{nearest} is read-only")
-    return path
-
-
-def output_option(flag: str, what: str) -> Any:
-    return Option(flag, metavar="FILE", callback=_writable, help=what)
 
 
 Texts = list[str] | None
@@ -44,14 +24,14 @@ Targets = Annotated[
 ]
 Labs = Annotated[Texts, Option("--lab", metavar="NAME", help="Only this lab of a file's several.")]
 Variants = Annotated[
-    Texts, Option("--variant", metavar="NAME", help="Only these rungs; * is a wildcard.")
+    Texts, Option("--variant", metavar="NAME", help="Only these variants; * is a wildcard.")
 ]
-Shipped = Annotated[bool, Option("--shipped", help="Only the last rung.")]
+Shipped = Annotated[bool, Option("--shipped", help="Only the last variant.")]
 Configs = Annotated[
     Texts, Option("--config", metavar="NAME=VALUE", help="Only the configs with this setting.")
 ]
 DefaultConfigs = Annotated[
-    bool, Option("--default-configs", help="Only each rung's default, or first, config.")
+    bool, Option("--default-configs", help="Only each variant's default, or first, config.")
 ]
 Dtypes = Annotated[Texts, Option("--dtype", metavar="DTYPE", help="Only these dtypes.")]
 Settings = Annotated[
@@ -66,13 +46,14 @@ Workloads = Annotated[
     Texts, Option("--workload", metavar="N|TEXT", help="Only these, by number or label.")
 ]
 Threads = Annotated[
-    int | None, Option("--threads", help="For CPU rungs, peers and the limit alike.")
+    int | None, Option("--threads", help="For CPU variants, peers and the limit alike.")
 ]
 Seed = Annotated[int, Option("--seed", min=0, help="Of the random inputs.")]
 Timeout = Annotated[
     float | None,
     Option("--timeout", metavar="SECONDS", help="For one call, compilation apart."),
 ]
+Strict = Annotated[bool, Option("--strict", help="Fail on a warning too.")]
 Json = Annotated[Path | None, output_option("--json", "Write the results as JSON.")]
 Markdown = Annotated[Path | None, output_option("--markdown", "Write the report as Markdown.")]
 
@@ -104,24 +85,3 @@ def _value(text: str) -> Any:
         is_size = isinstance(value, float) and value.is_integer() and "e" in text.lower()
         return int(value) if is_size else value
     return text
-
-
-def finish(has_failures: bool, executed: bool) -> NoReturn:
-    raise typer.Exit(FAILED if has_failures else 0 if executed else UNUSABLE)
-
-
-def reporting_errors(command: Callable[..., None]) -> Callable[..., None]:
-    """Errors that the user can mend end as a message, with no traceback."""
-
-    @functools.wraps(command)
-    def run(**arguments: Any) -> None:
-        try:
-            command(**arguments)
-        except (KernelLabError, ValueError, TypeError, MemoryError) as error:
-            typer.echo(f"kernellab: {error}", err=True)
-            raise typer.Exit(UNUSABLE) from None
-        except KeyboardInterrupt:
-            typer.echo("kernellab: interrupted", err=True)
-            raise typer.Exit(INTERRUPTED) from None
-
-    return run

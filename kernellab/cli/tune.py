@@ -6,7 +6,8 @@ from typing import Annotated
 from typer import Argument, Option
 
 from kernellab.cli import options
-from kernellab.cli.options import names, output_option, settings
+from kernellab.cli.options import names, settings
+from kernellab.cli.outputs import finish, output_option, require_distinct
 
 
 def tune(
@@ -15,7 +16,8 @@ def tune(
     ],
     backend: options.TimedBackend = None,
     trials: Annotated[
-        int | None, Option("--trials", metavar="N", help="Search, trying N configs of each rung.")
+        int | None,
+        Option("--trials", metavar="N", help="Search, trying N configs of each variant."),
     ] = None,
     seconds: Annotated[
         float | None, Option("--seconds", metavar="S", help="Search for about this long in all.")
@@ -36,6 +38,7 @@ def tune(
     parameters: options.Settings = None,
     threads: options.Threads = None,
     detail: Annotated[bool, Option("--detail", help="Print every config's row.")] = False,
+    strict: options.Strict = False,
     seed: options.Seed = 0,
     timeout: options.Timeout = None,
     json: options.Json = None,
@@ -44,8 +47,7 @@ def tune(
     t4: Annotated[Path | None, output_option("--t4", "Write every trial as T4 JSON.")] = None,
     markdown: options.Markdown = None,
 ) -> None:
-    """Find each rung's fastest right config. A run that is stopped resumes."""
-    from kernellab.harness.commands.bench import BenchOptions
+    """Find each variant's fastest right config. A run that is stopped resumes."""
     from kernellab.harness.commands.tune import TuneOptions, run_tune
     from kernellab.harness.commands.tune.store import store_path
     from kernellab.harness.lab.loading import load
@@ -54,11 +56,7 @@ def tune(
     from kernellab.report import exports, terminal, tune_exports
     from kernellab.report.tune_tables import tune_report
 
-    files = [
-        path.resolve() for path in (store_path(store), json, header, csv, t4, markdown) if path
-    ]
-    if len(set(files)) < len(files):
-        raise ValueError("the store and each output need a file of their own")
+    require_distinct(store_path(store), json, header, csv, t4, markdown)
     selection = Selection(
         labs=names(lab),
         variants=names(variant),
@@ -68,19 +66,29 @@ def tune(
         points=workload or (),
         parameters=settings(parameters),
     )
-    bench = BenchOptions(backend, seed, threads=threads, timeout_s=timeout)
-    chosen = TuneOptions(bench, trials, seconds, store, fresh, scheduler)
+    chosen = TuneOptions(
+        backend=backend,
+        trials=trials,
+        seconds=seconds,
+        scheduler=scheduler,
+        store=store,
+        fresh=fresh,
+        threads=threads,
+        strict=strict,
+        seed=seed,
+        timeout_s=timeout,
+    )
     console = terminal.open_console()
     with terminal.progress_bar(console) as progress:
         run = run_tune(load(targets), selection, chosen, progress)
     report = tune_report(run, detail=detail)
     terminal.show(report, console)
-    if json:
-        storage.save(run, json)
-    if markdown:
-        storage.write_text(markdown, exports.as_markdown(report))
-    formats = (tune_exports.as_csv, tune_exports.as_t4, tune_exports.as_header)
-    for path, render in zip((csv, t4, header), formats, strict=True):
-        if path:
-            storage.write_text(path, render(run))
-    options.finish(bool(run.failures), run.executed)
+    finish(
+        run.failed,
+        run.executed,
+        (json, lambda: storage.as_json(run)),
+        (markdown, lambda: exports.as_markdown(report)),
+        (csv, lambda: tune_exports.as_csv(run)),
+        (t4, lambda: tune_exports.as_t4(run)),
+        (header, lambda: tune_exports.as_header(run)),
+    )

@@ -6,7 +6,8 @@ from typing import Annotated
 from typer import Option
 
 from kernellab.cli import options
-from kernellab.cli.options import Texts, names, output_option, settings
+from kernellab.cli.options import Texts, names, settings
+from kernellab.cli.outputs import finish, output_option, require_distinct
 
 
 def verify(
@@ -37,6 +38,7 @@ def verify(
         str | None,
         Option("--tool", metavar="NAME", help="The sanitizer's: memcheck, racecheck or synccheck."),
     ] = None,
+    strict: options.Strict = False,
     seed: options.Seed = 0,
     timeout: options.Timeout = None,
     jobs: Annotated[int | None, Option("--jobs", "-j", min=1, max=64, help="Workers.")] = None,
@@ -44,7 +46,7 @@ def verify(
     junit: Annotated[Path | None, output_option("--junit", "Write JUnit XML.")] = None,
     markdown: options.Markdown = None,
 ) -> None:
-    """Check every rung against its lab's reference."""
+    """Check every variant against its lab's reference."""
     from kernellab.harness.commands.verify import VerifyOptions, run_verify
     from kernellab.harness.lab.loading import load
     from kernellab.harness.lab.selection import Selection
@@ -52,27 +54,36 @@ def verify(
     from kernellab.report import exports, terminal
     from kernellab.report.verify_tables import verify_report
 
+    require_distinct(json, junit, markdown)
     selection = Selection(
-        names(lab),
-        names(variant),
-        shipped,
-        settings(config),
-        default_configs,
-        names(dtype),
-        case or (),
-        settings(parameters),
+        labs=names(lab),
+        variants=names(variant),
+        shipped_only=shipped,
+        config=settings(config),
+        default_configs_only=default_configs,
+        dtypes=names(dtype),
+        points=case or (),
+        parameters=settings(parameters),
     )
-    tool = tool or ("memcheck" if sanitize else None)
-    chosen = VerifyOptions(names(backend), seed, all_configs, names(arch), tool, timeout, jobs)
+    chosen = VerifyOptions(
+        backends=names(backend),
+        all_configs=all_configs,
+        architectures=names(arch),
+        sanitizer_tool=tool or ("memcheck" if sanitize else None),
+        jobs=jobs,
+        strict=strict,
+        seed=seed,
+        timeout_s=timeout,
+    )
     console = terminal.open_console()
     with terminal.progress_bar(console) as progress:
         run = run_verify(load(targets or ()), selection, chosen, progress)
     report = verify_report(run)
     terminal.show(report, console)
-    if json:
-        storage.save(run, json)
-    if junit:
-        storage.write_text(junit, exports.as_junit(run))
-    if markdown:
-        storage.write_text(markdown, exports.as_markdown(report))
-    options.finish(bool(run.failures), run.executed)
+    finish(
+        run.failed,
+        run.executed,
+        (json, lambda: storage.as_json(run)),
+        (junit, lambda: exports.as_junit(run)),
+        (markdown, lambda: exports.as_markdown(report)),
+    )

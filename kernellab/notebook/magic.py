@@ -1,4 +1,4 @@
-"""`%%kernel`: a cell of CUDA or C++ becomes a rung of a lab, and is checked at once."""
+"""`%%kernel`: a cell of CUDA or C++ becomes a variant of a lab, and is checked at once."""
 
 import argparse
 import inspect
@@ -44,11 +44,11 @@ _PARSER.add_argument("--timeout", type=float, metavar="SECONDS")
 
 @no_var_expand  # type: ignore[untyped-decorator]
 def run_kernel_cell(line: str, cell: str) -> None:
-    """%%kernel LAB LAUNCH [options]: add this cell's kernel to a lab as a rung, and verify it.
+    """%%kernel LAB LAUNCH [options]: add this cell's kernel to a lab as a variant, and verify it.
 
     LAB names a kl.Lab, and LAUNCH a function `launch(kernel, *outputs, *inputs, **config)`.
 
-      --name NAME        The rung's name; the default is the kernel's. It replaces a namesake.
+      --name NAME        The variant's name; the default is the kernel's. It replaces a namesake.
       --function NAME    Which kernel, if the cell has several, or a template's instance.
       --configs EXPR     Launch configs: the name of a dict, or one in quotes.
       --cpu              The cell is C++, for the cpu back end.
@@ -58,13 +58,13 @@ def run_kernel_cell(line: str, cell: str) -> None:
     """
     try:
         options = _PARSER.parse_args(shlex.split(line))
-        lab, name = _add_rung(options, cell)
+        lab, name = _add_variant(options, cell)
         _examine(lab, name, options)
     except (KernelLabError, ValueError, TypeError) as error:
         raise UsageError(str(error)) from None
 
 
-def _add_rung(options: argparse.Namespace, cell: str) -> tuple[Lab, str]:
+def _add_variant(options: argparse.Namespace, cell: str) -> tuple[Lab, str]:
     if options.cpu and options.explain:
         raise ValueError("--explain models CUDA kernels, so it cannot go with --cpu")
     backend = "cpu" if options.cpu else "cuda"
@@ -82,8 +82,8 @@ def _add_rung(options: argparse.Namespace, cell: str) -> tuple[Lab, str]:
     name, configs = options.name or stem, options.configs and _evaluate(options.configs)
     if configs is not None and not isinstance(configs, dict):
         raise TypeError(f'--configs takes a dict such as {{"block": [128, 256]}}, not {configs!r}')
-    rung: Callable[..., Any] = partial(launch, kernel)
-    lab.variant(name=name, configs=configs, backend=backend)(rung)
+    launcher: Callable[..., Any] = partial(launch, kernel)
+    lab.variant(name=name, configs=configs, backend=backend)(launcher)
     return lab, name
 
 

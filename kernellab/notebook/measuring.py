@@ -3,7 +3,7 @@
 import fcntl
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -15,12 +15,13 @@ from kernellab import api
 from kernellab.backends.cache import cache_dir
 from kernellab.backends.registry import canonical_name
 from kernellab.errors import UnavailableError
-from kernellab.harness.engine.machines import probe
+from kernellab.harness.commands.bench import BenchOptions, plan_workloads
+from kernellab.harness.engine.machines import Wanted
+from kernellab.harness.engine.runner import LocalRunner
 from kernellab.harness.lab import Lab, loading, recorded
 from kernellab.harness.lab.loading import Target
 from kernellab.harness.lab.mistakes import LabError
-from kernellab.harness.lab.selection import Selection, workload_points
-from kernellab.harness.process.worker import Worker
+from kernellab.harness.lab.selection import Selection
 from kernellab.harness.records import BenchRun, Machine, Measurement, storage
 from kernellab.report.blocks import Note
 from kernellab.report.readings import origin
@@ -28,7 +29,7 @@ from kernellab.report.results import BenchResult, Report
 
 
 def load(target: Target) -> Lab:
-    """A fresh copy of a built-in lab or of a file's, to which a notebook can add rungs."""
+    """A fresh copy of a built-in lab or of a file's, to which a notebook can add variants."""
     labs = [each.lab for each in loading.load(target)]
     named = [lab for lab in labs if lab.name == str(target).strip().lower()]
     if len(labs) > 1 and not named:
@@ -38,8 +39,9 @@ def load(target: Target) -> Lab:
 
 @cache
 def has_gpu() -> bool:
-    with Worker() as worker:
-        return isinstance(worker.call(probe, "cuda"), Machine)
+    with suppress(UnavailableError), LocalRunner(Wanted(["cuda"])):
+        return True
+    return False
 
 
 @contextmanager
@@ -101,26 +103,20 @@ def _recorded(
     labs = selection.choose_labs(loading.load(target))
     runs = [storage.read(file)] if file else recorded.runs_of(target).values()
     on_gpus = (run for run in runs if isinstance(run, BenchRun) and run.machine.backend == "cuda")
-    wanted = {key: rungs for each in labs for key, rungs in _wanted(each.lab, selection)}
-    if not wanted:
-        raise LabError("nothing that was chosen can be timed on cuda")
+    tasks = plan_workloads(labs, selection, Machine("cuda", "", ""), BenchOptions(), [])
+    wanted = {
+        (task.loaded.lab.name, task.point.label): {candidate.name for candidate in task.candidates}
+        for task in tasks
+    }
     missing = list(wanted)
     for run in sorted(on_gpus, key=lambda run: run.created, reverse=True):
         found = {(each.lab, each.workload): each for each in run.measurements}
         if not (missing := [key for key in wanted if key not in found]):
-            parts = (_narrowed(found[key], rungs, peers) for key, rungs in wanted.items())
+            parts = (_narrowed(found[key], variants, peers) for key, variants in wanted.items())
             return replace(run, measurements=tuple(parts))
     raise UnavailableError(f"there is no GPU here, and no recorded run of {': '.join(missing[0])}")
 
 
-def _wanted(lab: Lab, selection: Selection) -> Iterator[tuple[tuple[str, str], set[str]]]:
-    """The workloads that `bench` would time, by lab and label, each with its rungs."""
-    points, headline = workload_points(lab, "cuda", selection)
-    if rungs := {each.name for each in selection.choose_variants(lab, "cuda")}:
-        for point in points if selection.points else headline or points[:1]:
-            yield (lab.name, point.label), rungs
-
-
-def _narrowed(each: Measurement, rungs: set[str], peers: bool) -> Measurement:
-    rows = (row for row in each.rows if (peers if row.is_peer else row.name in rungs))
+def _narrowed(each: Measurement, variants: set[str], peers: bool) -> Measurement:
+    rows = (row for row in each.rows if (peers if row.is_peer else row.name in variants))
     return replace(each, rows=tuple(rows))

@@ -35,10 +35,10 @@ def limit(run: BenchRun) -> Report:
 
 
 def step(run: BenchRun, variant: str, against: str | None = None, *, whole: bool = False) -> None:
-    """Show the ladder up to a rung, and what it gained on `against` or on the rung before it."""
+    """Show the ladder up to a variant, and what it gained on `against` or on the one before it."""
     each = first_measurement(run)
-    row, rungs = row_named(each, variant), each.ladder()
-    earlier = [one for one in rungs[: rungs.index(row)] if one.timing]
+    row, ladder = row_named(each, variant), each.ladder()
+    earlier = [one for one in ladder[: ladder.index(row)] if one.timing]
     before = row_named(each, against) if against else earlier[-1] if earlier else None
     text = f"{variant} takes {units.figure(time_us(row, whole))} µs"
     if before:
@@ -73,7 +73,7 @@ def claim(
     gain_under: float | None = None,
     whole: bool = False,
 ) -> Report:
-    """Whether a claim holds, on each workload where both rungs ran.
+    """Whether a claim holds, on each workload where both variants ran.
 
     The claim is that `after` is faster, or with `gain_under`, that it gains less than that factor.
     """
@@ -103,7 +103,7 @@ def _name(run: BenchRun, each: Measurement) -> str:
 
 
 def scoreboard(run: BenchRun) -> Report:
-    """A line for each workload: the last rung against the limit and the best peer."""
+    """A line for each workload: the last variant against the limit and the best peer."""
     lines = []
     for each in run.measurements:
         if ours := each.shipped_row():
@@ -115,8 +115,8 @@ def scoreboard(run: BenchRun) -> Report:
             is_behind = peer and peer.time_us < ours.time_us and not _is_tie(peer, ours, False)
             lines.append(Line(cells, "warning" if is_behind else "plain"))
     if not lines:
-        raise ValueError("this run did not time the last rung")
-    columns = [Column("workload", False), Column("last rung µs"), Column("time/limit")]
+        raise ValueError("this run did not time the last variant")
+    columns = [Column("workload", False), Column("last variant µs"), Column("time/limit")]
     columns += [Column("best peer", False), Column("peer µs"), Column("peer/ours")]
     peers = "".join(f"; {name} {version}" for name, version in run.libraries.items())
     board = Table(columns, lines).without_empty_columns()
@@ -124,7 +124,7 @@ def scoreboard(run: BenchRun) -> Report:
 
 
 def counts(result: ExplainResult, *variants: str, code: bool = False) -> Report:
-    """From `kl.explain`, these rungs' traffic, or their `code`, and the last one's bottleneck."""
+    """From `kl.explain`, these variants' traffic or `code`, and the last one's bottleneck."""
     rows = [result[variant] for variant in variants] or list(result.explanations)
     if idle := next((row for row in rows if not row.kernels), None):
         raise ValueError(f"{idle.variant} was not modelled: {idle.outcome.message}")

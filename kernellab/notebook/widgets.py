@@ -1,4 +1,4 @@
-"""Sliders over a rung's launch configs."""
+"""Sliders over a variant's launch configs."""
 
 from collections.abc import Callable, Sequence
 from functools import lru_cache
@@ -18,7 +18,7 @@ _MAX_KEPT_PICTURES = 128
 def sliders(
     result: ExplainResult, variant: str, draw: Callable[[dict[str, Any]], Chart | Sequence[Chart]]
 ) -> None:
-    """Show a slider for each entry of a rung's configs, and redraw `draw(config)` as they move.
+    """Show a slider for each entry of a variant's configs, and redraw `draw(config)` as they move.
 
     `result` comes from `kl.explain(..., all_configs=True)`, so moving a slider runs no kernel.
     """

@@ -15,18 +15,18 @@ from kernellab.harness.records import (
 )
 from kernellab.report import units
 from kernellab.report.blocks import Block, Column, Heading, Line, Note, Table, Tone
-from kernellab.report.verify_tables import clipped
+from kernellab.report.verify_tables import clipped, warning_report
 
 _LOSS_RATIO = 1.05
 _MAX_LOSSES_SHOWN = 12
 _LEGEND = (
     "Times are medians in µs; ± is half the interquartile range. limit: the limit's time over the "
-    "row's. gain: over the first rung. error: against float64. extra: memory beyond the output."
+    "row's. gain: over the first variant. error: against float64. extra: memory beyond the output."
 )
 
 
 def bench_report(run: BenchRun, max_configs: int | None = None) -> list[Block]:
-    """`max_configs` trims each rung's table of configs; 0 leaves those tables out."""
+    """`max_configs` trims each variant's table of configs; 0 leaves those tables out."""
     tables = (block for each in run.measurements for block in workload_report(each, max_configs))
     return [*tables, *summary_report(run)]
 
@@ -51,12 +51,12 @@ def workload_report(each: Measurement, max_configs: int | None = None) -> list[B
         ladder_table(each),
     ]
     if max_configs != 0:
-        rungs = (
+        variants = (
             row
             for row in each.ladder()
             if row.config or any(launch_cells(row)) or each.configs(row.name)[1:]
         )
-        blocks += [config_table(each, row.name, max_configs) for row in rungs]
+        blocks += [config_table(each, row.name, max_configs) for row in variants]
     said = set()
     for row in each.rows:
         outcome = row.outcome
@@ -69,7 +69,7 @@ def workload_report(each: Measurement, max_configs: int | None = None) -> list[B
 
 
 def ladder_table(each: Measurement) -> Table:
-    """Each rung at one config, then the peers and the limit."""
+    """Each variant at one config, then the peers and the limit."""
     rows = [*each.ladder(), *each.peers()]
     lines = []
     for row, rank in zip(rows, _ranks(rows), strict=True):
@@ -92,7 +92,7 @@ def ladder_table(each: Measurement) -> Table:
     if each.compute_us:
         speeds = [units.figure(each.compute_us), "", "", _gigaflops(each, each.compute_us)]
         lines.append(Line(["limit: arithmetic", "", *speeds, *[""] * 8], "quiet"))
-    columns = [Column("rung", False), Column("config", False, is_optional=True), *_SPEED_COLUMNS]
+    columns = [Column("variant", False), Column("config", False, is_optional=True), *_SPEED_COLUMNS]
     columns += [
         Column("error"),
         Column("extra"),
@@ -104,9 +104,9 @@ def ladder_table(each: Measurement) -> Table:
     return Table(columns, lines).without_empty_columns()
 
 
-def config_table(each: Measurement, rung: str, max_configs: int | None = None) -> Table:
+def config_table(each: Measurement, variant: str, max_configs: int | None = None) -> Table:
     """Fastest first. Trimmed, it keeps the leaders, the slowest, the default and the failures."""
-    every = sorted(each.configs(rung), key=lambda row: row.time_us)
+    every = sorted(each.configs(variant), key=lambda row: row.time_us)
     timed = [row for row in every if row.timing]
     keys = list(dict.fromkeys(key for row in every for key in row.config))
     lines = []
@@ -119,8 +119,8 @@ def config_table(each: Measurement, rung: str, max_configs: int | None = None) -
         cells += [*launch_cells(row), *_speed_cells(each, row), remarks]
         lines.append(Line(cells, _tone(row, rank)))
     columns = [Column("config", False), *LAUNCH_COLUMNS, *_SPEED_COLUMNS, Column("", False)]
-    kernels = _kernels(next(row for row in each.ladder() if row.name == rung))
-    title = rung + (f" ({','.join(keys)})" if keys else "") + (f": {kernels}" if kernels else "")
+    kernels = _kernels(next(row for row in each.ladder() if row.name == variant))
+    title = variant + (f" ({','.join(keys)})" if keys else "") + (f": {kernels}" if kernels else "")
     if len(lines) < len(every):
         title += f"; {len(lines)} of {len(every)} configs"
     return Table(columns, lines, title).without_empty_columns()
@@ -136,7 +136,7 @@ _SPEED_COLUMNS = tuple(map(Column, ("µs", "±%", "GB/s", "GFLOP/s", "limit", "g
 def _speed_cells(each: Measurement, row: Row) -> list[str]:
     if row.timing is None:
         return [""] * len(_SPEED_COLUMNS)
-    first = next((rung for rung in each.ladder() if rung.timing), row)
+    first = next((variant for variant in each.ladder() if variant.timing), row)
     return [
         *_rate_cells(each, row.timing),
         _gigaflops(each, row.time_us),
@@ -196,7 +196,7 @@ def _tone(row: Row, rank: str) -> Tone:
 
 
 def summary_report(run: BenchRun) -> list[Block]:
-    """Each lab's last rung against the limit and the best peer, losses included."""
+    """Each lab's last variant against the limit and the best peer, losses included."""
     blocks: list[Block] = [Heading("Summary"), Note(run.machine.summary())]
     if run.libraries:
         blocks.append(Note(", ".join(f"{name} {each}" for name, each in run.libraries.items())))
@@ -207,13 +207,14 @@ def summary_report(run: BenchRun) -> list[Block]:
     if any(each.bytes >= LARGE_BYTES or each.best_peer() for each in run.measurements):
         lines = [_summary_line(lab, group) for lab, group in groups.items()]
         names = ("rows", "large", "time/limit", "worst", "peer/ours", "worst", "losses")
-        table = Table([Column("lab", False), *map(Column, names)], lines, "The last rung")
+        table = Table([Column("lab", False), *map(Column, names)], lines, "The last variant")
         blocks.append(table.without_empty_columns())
         blocks += _losses(run.measurements)
         legend = "Ratios are geometric means: time/limit over the large rows (32 MB and more)"
         peers = "; peer/ours over the rows with a peer, and a loss is more than 5% behind"
         blocks.append(Note(f"{legend}{peers if run.libraries else ''}.", "quiet"))
     blocks += [Note(note, "quiet") for note in (_LEGEND, *run.notes)]
+    blocks += warning_report(run)
     if run.failures:
         blocks.append(Note(f"FAILED: {units.count(len(run.failures), 'row')}.", "bad"))
     elif not run.executed:
@@ -239,7 +240,7 @@ def _summary_line(lab: str, group: Sequence[Measurement]) -> Line:
 
 
 class Match(NamedTuple):
-    """A workload's last rung against its best peer."""
+    """A workload's last variant against its best peer."""
 
     measurement: Measurement
     ours: Row

@@ -26,7 +26,7 @@ def compare_report(comparison: Comparison, *, detail: bool = False) -> list[Bloc
     old, new = comparison.old.summary(), comparison.new.summary()
     changes = sorted(comparison.changes, key=_urgency)
     shown = changes if detail else changes[:_MAX_ROWS]
-    columns = [Column(name, False) for name in ("verdict", "workload", "rung", "config")]
+    columns = [Column(name, False) for name in ("verdict", "workload", "variant", "config")]
     columns += map(Column, ("old µs", "new µs", "change", "noise"))
     title = f"The first {len(shown)} of {len(changes):,} rows" * (len(shown) < len(changes))
     blocks: list[Block] = [

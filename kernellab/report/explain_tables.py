@@ -1,4 +1,4 @@
-"""Rungs side by side, the likely bottleneck of each, and the lines that are to blame."""
+"""Variants side by side, the likely bottleneck of each, and the lines that are to blame."""
 
 from collections.abc import Iterator, Sequence
 from itertools import groupby
@@ -26,7 +26,7 @@ def explain_report(run: ExplainRun) -> list[Block]:
         if modelled:
             blocks += [traffic_table(modelled), code_table(modelled)]
         if len(modelled) > _MAX_DETAILED_ROWS:
-            blocks.append(Note("Choose fewer rungs or configs to see their lines.", "quiet"))
+            blocks.append(Note("Choose fewer variants or configs to see their lines.", "quiet"))
             blocks += [Note(f"{_name(row)}: {row.reason}") for row in modelled]
             blocks += [part for row in modelled for each in row.kernels for part in _code(each)]
         else:
@@ -72,7 +72,7 @@ def traffic_table(rows: Sequence[Explanation]) -> Table:
         ]
 
     counts = ("traffic", "requests", "sectors/req", "used", "conflicts", "atomics", "idle")
-    columns = [Column("rung", False), *map(Column, counts), Column("likely bottleneck", False)]
+    columns = [Column("variant", False), *map(Column, counts), Column("likely bottleneck", False)]
     needed = units.size(rows[0].needed_bytes)
     title = f"Memory: traffic is a multiple of the {needed} that the operation needs"
     return _table(columns, [Line(cells(row)) for row in rows], title)
@@ -99,7 +99,10 @@ def code_table(rows: Sequence[Explanation]) -> Table:
             built.limiter,
         ]
 
-    columns = [Column("rung", False), *map(Column, ("launches", "grid", "block", "regs", "spills"))]
+    columns = [
+        Column("variant", False),
+        *map(Column, ("launches", "grid", "block", "regs", "spills")),
+    ]
     columns += [Column(name, is_optional=True) for name in ("shared", "instr", "divs")]
     columns += [Column("occupancy"), Column("limited by", False)]
     return _table(columns, [Line(cells(row)) for row in rows], "The busiest kernel of each")
@@ -166,7 +169,7 @@ def _trouble(row: Explanation) -> Iterator[Block]:
     if row.outcome.status is Status.SKIPPED:
         yield Note(f"Skipped {_name(row)}: {row.outcome.message}.", "quiet")
     else:
-        yield Heading(f"{row.outcome.status.upper()}: {_name(row)}")
+        yield Heading(f"{row.outcome.title.upper()}: {_name(row)}")
         yield clipped(row.outcome.message)
 
 

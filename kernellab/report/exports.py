@@ -7,11 +7,12 @@ from collections.abc import Iterable, Iterator
 from itertools import groupby
 from xml.etree import ElementTree
 
-from kernellab.harness.records import BenchRun, Status, VerifyRun, settings_text
+from kernellab.harness.records import BenchRun, Check, Status, VerifyRun, settings_text
 from kernellab.report.blocks import Block, Heading, Listing, Note, Table, printable
 
 # An underscore within a word starts no emphasis, and most names here have one.
 _MARKDOWN_SPECIAL = re.compile(r"[\\`*\[\]<>|~&$#]|(?<![^\W_])_|_(?![^\W_])|^[-+=]")
+_JUNIT_TOTALS = dict(tests="testcase", failures="failure", errors="error", skipped="skipped")
 _FORMULA_START = re.compile(r"\s*[-=+@]")
 
 
@@ -89,28 +90,40 @@ def spreadsheet_cell(value: object) -> object:
 def as_junit(run: VerifyRun) -> str:
     """A suite for each lab and back end, and a test for each config and case."""
     root = ElementTree.Element("testsuites", name="kernellab verify")
-    for (lab, backend), group in groupby(
-        sorted(run.checks, key=lambda check: (check.lab, check.backend)),
-        key=lambda check: (check.lab, check.backend),
-    ):
+    for (lab, backend), group in groupby(sorted(run.checks, key=_suite), key=_suite):
         suite = ElementTree.SubElement(root, "testsuite", name=printable(f"{lab} on {backend}"))
-        for check in group:
-            name = " ".join(filter(None, (check.variant, settings_text(check.config), check.case)))
-            case = ElementTree.SubElement(
-                suite, "testcase", classname=printable(f"{lab}.{backend}"), name=printable(name)
-            )
-            status, message = check.outcome.status, printable(check.outcome.message)
-            if status.failed:
-                summary = message.partition("\n")[0]
-                failure = ElementTree.SubElement(
-                    case, "failure", type=status.value, message=summary
-                )
-                failure.text = f"{message}\n{printable(check.reproduce)}"
-            elif not status.passed:
-                reason = "compiled, and not run" if status is Status.COMPILED else message
-                ElementTree.SubElement(case, "skipped", message=reason)
-        suite.set("tests", str(len(suite)))
-        suite.set("failures", str(len(suite.findall("*/failure"))))
-        suite.set("skipped", str(len(suite.findall("*/skipped"))))
+        suite.extend([_test_case(run, check) for check in group])
+    for element in (root, *root):
+        for total, tag in _JUNIT_TOTALS.items():
+            element.set(total, str(len(element.findall(f".//{tag}"))))
     ElementTree.indent(root)
     return ElementTree.tostring(root, "unicode", xml_declaration=True) + "\n"
+
+
+def _suite(check: Check) -> tuple[str, str]:
+    return check.lab, check.backend
+
+
+def _test_case(run: VerifyRun, check: Check) -> ElementTree.Element:
+    """A failure is a verdict against the kernel. An error is a check that came to no verdict."""
+    name = " ".join(filter(None, (check.variant, settings_text(check.config), check.case)))
+    classname, outcome = printable(f"{check.lab}.{check.backend}"), check.outcome
+    case = ElementTree.Element("testcase", classname=classname, name=printable(name))
+
+    def add(tag: str, kind: str, message: str) -> None:
+        summary = printable(message).partition("\n")[0]
+        element = ElementTree.SubElement(case, tag, type=kind, message=summary)
+        element.text = printable(f"{message}\n{check.reproduce}")
+
+    warnings = "\n".join(run.warnings_of(check))
+    if outcome.status.failed:
+        is_verdict = outcome.status is Status.WRONG or outcome.finding
+        add("failure" if is_verdict else "error", outcome.title, outcome.message)
+    elif warnings and run.strict:
+        add("failure", "warning", f"{warnings}\n{outcome.message}".strip())
+    elif not outcome.status.passed:
+        reason = "compiled, and not run" if outcome.status is Status.COMPILED else outcome.message
+        ElementTree.SubElement(case, "skipped", message=printable(reason))
+    elif warnings:
+        ElementTree.SubElement(case, "system-out").text = printable(warnings)
+    return case

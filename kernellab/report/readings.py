@@ -13,7 +13,7 @@ def first_measurement(run: BenchRun) -> Measurement:
 
 
 def row_named(each: Measurement, name: str) -> Row:
-    """A rung at the config that stands for it, or a peer."""
+    """A variant at the config that stands for it, or a peer."""
     rows = [*each.ladder(), *each.peers()]
     for row in rows:
         if row.name == name:

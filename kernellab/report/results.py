@@ -42,7 +42,7 @@ class Report(_Displayed):
 
 class _Result(_Displayed):
     def __bool__(self: Any) -> bool:
-        return bool(self.executed and not self.failures)
+        return bool(self.executed and not self.failed)
 
 
 class VerifyResult(_Result, VerifyRun):
@@ -77,16 +77,16 @@ class ExplainResult(_Result, ExplainRun):
         return explain_report(self)
 
     def __getitem__(self, variant: str) -> Explanation:
-        """Of a rung's first config."""
+        """Of a variant's first config."""
         return self.explanations[self._find(variant, {})]
 
     def trace(
         self, variant: str | None = None, config: Mapping[str, Any] | None = None, launch: int = -1
     ) -> HostArray:
-        """A record for each access of a launch, by default the first rung's last."""
+        """A record for each access of a launch, by default the first variant's last."""
         traces = self.traces[self._find(variant, config or {})]
         if not -len(traces) <= launch < len(traces):
-            raise IndexError(f"there is no launch {launch}: the rung made {len(traces)}")
+            raise IndexError(f"there is no launch {launch}: the variant made {len(traces)}")
         return traces[launch]
 
     def _find(self, variant: str | None, config: Mapping[str, Any]) -> int:

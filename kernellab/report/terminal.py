@@ -2,6 +2,7 @@
 
 import io
 import shutil
+import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from time import monotonic
@@ -12,7 +13,7 @@ from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
-from kernellab.harness.commands.bench import Progress
+from kernellab.harness.engine.runner import Progress
 from kernellab.report.blocks import Block, Heading, Listing, Note, Table, printable
 
 _STYLES = {
@@ -44,6 +45,16 @@ def open_console(*, stderr: bool = False) -> Console:
 
 
 def show(blocks: Iterable[Block], console: Console) -> None:
+    try:
+        _print(blocks, console)
+    except OSError as error:
+        # A log on a full disk must not cost the files that are yet to be written.
+        console.on_broken_pipe()
+        with suppress(OSError):
+            print(f"kernellab: cannot print the report: {error.strerror}", file=sys.stderr)
+
+
+def _print(blocks: Iterable[Block], console: Console) -> None:
     for block in blocks:
         if isinstance(block, Heading):
             console.print(Text(f"\n{printable(block.text)}", "bold"))

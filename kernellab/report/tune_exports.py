@@ -27,7 +27,7 @@ _INTEGERS = re.compile(r"[(\[](-?\d+(?:,-?\d+)*),?[)\]]")
 
 
 def as_header(run: TuneRun) -> str:
-    """LAB_RUNG_NAME is of the best single config, and LAB_RUNG_W1_NAME of workload 1's winner."""
+    """LAB_VARIANT_NAME is of the best single config, LAB_VARIANT_W1_NAME of workload 1's."""
     lines = [_comment(f"Written by kernellab {run.version} tune."), "#pragma once"]
     has_several_devices = len({tuning.machine for tuning in run.tunings}) > 1
     defined = set()
@@ -37,7 +37,7 @@ def as_header(run: TuneRun) -> str:
         for remark, part, row in _choices(tuning):
             lines.append(_comment(remark))
             if row and not row.config:
-                lines.append(_comment("It is the rung's default, which has no settings."))
+                lines.append(_comment("It is the variant's default, which has no settings."))
             for name, value in row.config.items() if row else ():
                 macro = _macro(tuning.lab, tuning.variant, device, part, name)
                 if macro in defined:

@@ -8,13 +8,13 @@ from kernellab.harness.records.tune import Contest, TuneRun, Tuning, best_single
 from kernellab.report import units
 from kernellab.report.bench_tables import LAUNCH_COLUMNS, launch_cells
 from kernellab.report.blocks import Block, Column, Heading, Line, Note, Table, Tone
-from kernellab.report.verify_tables import clipped
+from kernellab.report.verify_tables import clipped, warning_report
 
 _MAX_FAILURES_OF_A_KIND = 3
 _MAX_WORKLOADS_IN_FULL = 4
 _LEGEND = (
     "Times are medians in µs; ± is half the interquartile range. limit: the limit's time over the "
-    "row's. loss: against the winner. gain: over the rung's default or first config. Only "
+    "row's. loss: against the winner. gain: over the variant's default or first config. Only "
     "finalists, which are timed again in turns, can win or tie."
 )
 
@@ -22,6 +22,7 @@ _LEGEND = (
 def tune_report(run: TuneRun, *, detail: bool = False) -> list[Block]:
     blocks = [block for tuning in run.tunings for block in _tuning_report(tuning, detail)]
     blocks += [Note(note, "quiet") for note in (_LEGEND, *run.notes)]
+    blocks += warning_report(run)
     if any(not contest.finalists for contest in run.failures):
         blocks.append(Note("FAILED: on some workload, no config passed.", "bad"))
     elif run.failures:

@@ -1,13 +1,14 @@
 """What a verification found: what ran, what was only compiled, what was skipped, what failed."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 
-from kernellab.harness.records import Check, Status, VerifyRun, settings_text
+from kernellab.harness.records import Check, Run, Status, VerifyRun, settings_text
 from kernellab.report import units
 from kernellab.report.blocks import Block, Column, Heading, Line, Listing, Note, Table, Tone
 
-_MAX_SHOWN_PER_RUNG = 3
+_MAX_SHOWN_PER_VARIANT = 3
+_MAX_WARNINGS = 8
 _MAX_MESSAGE_LINES = 24
 
 
@@ -27,11 +28,20 @@ def failure_report(run: VerifyRun) -> list[Block]:
         blocks += _details(checks)
     blocks.append(Heading("Summary"))
     blocks += [Note(note, "quiet") for note in run.notes]
-    for warning in run.warnings[:_MAX_SHOWN_PER_RUNG]:
-        blocks.append(Note(f"Warning: {warning}", "warning"))
-    if (hidden := len(run.warnings) - _MAX_SHOWN_PER_RUNG) > 0:
-        blocks.append(Note(f"And {units.count(hidden, 'more warning')}.", "warning"))
-    return [*blocks, *_verdict(run)]
+    repeats = {w: check.reproduce for check in run.checks[::-1] for w in run.warnings_of(check)}
+    return [*blocks, *warning_report(run, repeats), *_verdict(run)]
+
+
+def warning_report(run: Run, commands: Mapping[str, str] | None = None) -> Iterator[Block]:
+    """A run's warnings, each with the command that repeats it if `commands` has one."""
+    for warning in run.warnings[:_MAX_WARNINGS]:
+        yield Note(f"Warning: {warning}", "warning")
+        if command := (commands or {}).get(warning):
+            yield Listing(command)
+    if (hidden := len(run.warnings) - _MAX_WARNINGS) > 0:
+        yield Note(f"And {units.count(hidden, 'more warning')} in --json.", "warning")
+    if run.strict and run.warnings:
+        yield Note(f"FAILED under --strict: {units.count(len(run.warnings), 'warning')}.", "bad")
 
 
 def clipped(message: str) -> Listing:
@@ -51,7 +61,7 @@ def _grouped(checks: Iterable[Check], key: Callable[[Check], Hashable]) -> list[
 def _lab_table(checks: Sequence[Check]) -> Table:
     lines = []
     for group in _grouped(checks, lambda check: (check.variant, check.backend)):
-        statuses = Counter(check.outcome.status for check in group)
+        titles = Counter(check.outcome.title for check in group)
         errors = [check.outcome.error for check in group if check.outcome.error is not None]
         cells = [
             group[0].variant,
@@ -59,10 +69,10 @@ def _lab_table(checks: Sequence[Check]) -> Table:
             str(len({settings_text(check.config) for check in group})),
             str(len({check.case for check in group})),
             units.error(max(errors, default=None)),
-            ", ".join(f"{count} {status}" for status, count in statuses.items()),
+            ", ".join(f"{count} {title}" for title, count in titles.items()),
         ]
-        lines.append(Line(cells, _tone(statuses)))
-    columns = [Column("rung", False), Column("on", False), Column("configs"), Column("cases")]
+        lines.append(Line(cells, _tone({check.outcome.status for check in group})))
+    columns = [Column("variant", False), Column("on", False), Column("configs"), Column("cases")]
     return Table([*columns, Column("error"), Column("result", False)], lines)
 
 
@@ -75,19 +85,19 @@ def _tone(statuses: Iterable[Status]) -> Tone:
 
 
 def _details(checks: Sequence[Check]) -> Iterator[Block]:
-    """The first of each kind of trouble in each config of one rung."""
-    kinds = _grouped(checks, lambda check: (check.outcome.status, settings_text(check.config)))
+    """The first of each kind of trouble in each config of one variant."""
+    kinds = _grouped(checks, lambda check: (check.outcome.title, settings_text(check.config)))
     kinds.sort(key=lambda kind: not kind[0].outcome.status.failed)
-    said, shown = set[tuple[Status, str]](), 0
+    said, shown = set[tuple[str, str]](), 0
     for first, *rest in kinds:
-        status, message = first.outcome.status, first.outcome.message
-        is_new_kind = status not in {known for known, _ in said}
-        if (status, message) in said or (len(said) >= _MAX_SHOWN_PER_RUNG and not is_new_kind):
+        title, message = first.outcome.title, first.outcome.message
+        is_new_kind = title not in {known for known, _ in said}
+        if (title, message) in said or (len(said) >= _MAX_SHOWN_PER_VARIANT and not is_new_kind):
             continue
-        said.add((status, message))
+        said.add((title, message))
         shown += 1
         name = " ".join(filter(None, (first.variant, settings_text(first.config))))
-        yield Heading(f"{status.upper()}: {first.lab} {name} on {first.backend}")
+        yield Heading(f"{title.upper()}: {first.lab} {name} on {first.backend}")
         others = f", and {units.count(len(rest), 'more case')}" if rest else ""
         yield Note(f"With {first.case}{others}:")
         yield clipped(message)
@@ -95,7 +105,7 @@ def _details(checks: Sequence[Check]) -> Iterator[Block]:
             yield Note("To repeat it:")
             yield Listing(first.reproduce)
     if hidden := len(kinds) - shown:
-        yield Note(f"Likewise in {units.count(hidden, 'more config')} of this rung.", "quiet")
+        yield Note(f"Likewise in {units.count(hidden, 'more config')} of this variant.", "quiet")
 
 
 def _verdict(run: VerifyRun) -> Iterator[Block]:
@@ -109,9 +119,9 @@ def _verdict(run: VerifyRun) -> Iterator[Block]:
         yield Note(f"Compiled by NVRTC, and not run: {targets}.")
     if idle:
         yield Note(f"Not checked: {idle:,} unsupported or skipped.", "warning")
-    if run.failures:
-        yield Note(f"FAILED: {units.count(len(run.failures), 'check')}.", "bad")
-    elif run.executed:
-        yield Note("Every check that ran held.", "good")
-    else:
+    if failed := sum(check.outcome.status.failed for check in run.checks):
+        yield Note(f"FAILED: {units.count(failed, 'check')}.", "bad")
+    elif not run.executed:
         yield Note("Nothing ran, so nothing is verified.", "bad")
+    elif not run.failed:
+        yield Note("Every check that ran held.", "good")

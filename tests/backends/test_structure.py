@@ -25,6 +25,8 @@ LEVELS = {
     "notebook": 6,
     "__main__": 7,
 }
+HARNESS_FOLDERS = ["records", "lab", "process", "measure", "engine", "commands"]
+"""Each may import itself and those before it."""
 MODULES = sorted(set(PACKAGE.rglob("*.py")) - {PACKAGE / "__init__.py"})
 
 
@@ -65,6 +67,20 @@ def test_imports_go_one_way():
 @pytest.mark.parametrize("name", ["kernellab.harness.lab.Lab", "kernellab.Lab", "labs.sum"])
 def test_the_rule_catches_an_import_that_goes_upwards(name):
     assert not is_allowed("ops", name)
+
+
+@pytest.mark.parametrize("folder", HARNESS_FOLDERS)
+def test_imports_go_one_way_inside_the_harness(folder):
+    above = tuple(f"kernellab.harness.{name}" for name in HARNESS_FOLDERS)
+    above = above[HARNESS_FOLDERS.index(folder) + 1 :]
+    files = sorted((PACKAGE / "harness" / folder).rglob("*.py"))
+    assert files
+    assert [name for file in files for name in imported_names(file) if name.startswith(above)] == []
+
+
+def test_every_part_of_the_harness_has_its_place():
+    parts = {path.relative_to(PACKAGE).parts[1] for path in MODULES if part_of(path) == "harness"}
+    assert parts == {"__init__.py", *HARNESS_FOLDERS}
 
 
 def test_no_submodule_shares_a_public_name():

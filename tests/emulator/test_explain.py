@@ -63,7 +63,7 @@ def test_the_command_shows_code_for_an_architecture_and_saves_it(tmp_path):
         (["--arch", "sm_1"], 2, "unknown architecture"),
         (["--backend", "cpu"], 2, "models CUDA kernels"),
         (["--workload", "1", "--case", "1"], 2, "not both"),
-        (["--workload", "9"], 2, "nothing that was chosen"),
+        (["--workload", "9"], 2, "Nothing that was chosen"),
     ],
 )
 def test_trouble_is_named(options, status, message):

@@ -148,7 +148,7 @@ def test_a_label_but_not_a_number_reaches_another_back_ends_workload():
     lab = kl.Lab("a", inputs=print, reference=print, workloads=workloads)
 
     def labels(typed):
-        return [point.label for point in workload_points(lab, "cpu", Selection(points=[typed]))[0]]
+        return [point.label for point in workload_points(lab, "cpu", Selection(points=[typed]))]
 
     assert (labels("65504"), labels("4096"), labels("2")) == (["n=65504"], ["n=4096"], [])
 

@@ -143,7 +143,9 @@ def test_a_recorded_run_is_found_beside_its_lab_and_keeps_the_ladder(tmp_path):
     text = "import kernellab as kl\nlab = kl.Lab('lab', inputs=print, reference=print)"
     (tmp_path / "lab.py").write_text(text)
     run = bench_run()
-    assert recorded.record(run, load(tmp_path)) == [tmp_path / "results" / "h100.json"]
+    ((path, part),) = recorded.recordings(run, load(tmp_path)).items()
+    assert path == tmp_path / "results" / "h100.json"
+    storage.save(part, path)
     kept = recorded.runs_of(tmp_path)["h100"].measurements[0]
     assert kept.rows == (*run.measurements[0].ladder(), *run.measurements[0].peers())
 

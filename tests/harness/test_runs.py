@@ -88,7 +88,7 @@ def test_bench_is_fair_to_defaults_peers_and_the_limit():
     @lab.variant(backend="cpu")
     def right_only_once(out, x):
         calls.append(None)
-        np.multiply(x, 2 if len(calls) == 1 else 0, out)
+        np.multiply(x, 2 if len(calls) <= 3 else 0, out)
 
     @lab.variant(backend="cpu", configs={"nap": [0], "threads": [1, 2]}, default={"nap": 0.002})
     def shipped(out, x, nap, threads=1):

@@ -29,6 +29,7 @@ def test_a_pass_that_proves_little_is_warned_of():
     lab.variant(backend="cpu", name="unused", applies=lambda x: False)(twice)
     result = kl.verify([blank, lab], backend=["cpu", "emulator"], show=False)
     assert result.warnings == (
+        "double: unused was chosen, but not run on every case.",
         "blank: twice passed only where the true result is empty or all zeros.",
         "double: twice launched no kernel, so the emulator checked no CUDA.",
     )

@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 import kernellab as kl
+from kernellab.harness import records
 from kernellab.harness.commands.tune.fingerprint import code_digest, rules_digest
 from kernellab.harness.engine.machines import probe
 from kernellab.harness.lab.loading import load
@@ -21,8 +22,10 @@ from kernellab.harness.records import (
     Retiming,
     Status,
     Trial,
+    explain,
     storage,
     stored_format,
+    tune,
 )
 from kernellab.harness.records.tune import Contest
 
@@ -67,10 +70,10 @@ def test_pickled_results_open():
 )
 def test_every_record_of_a_store_opens_whole(store, table, kind):
     with contextlib.closing(sqlite3.connect(store)) as database:
-        records = [json.loads(text) for (text,) in database.execute(f"SELECT record FROM {table}")]
-    assert records
-    opened = [stored_format.decode(kind, record, store) for record in records]
-    assert stored_format.encode(opened) == records
+        stored = [json.loads(text) for (text,) in database.execute(f"SELECT record FROM {table}")]
+    assert stored
+    opened = [stored_format.decode(kind, record, store) for record in stored]
+    assert stored_format.encode(opened) == stored
 
 
 @needs_same_python
@@ -96,8 +99,9 @@ def test_an_unchanged_lab_keeps_its_winners(store):
         assert found == winner
 
 
-@pytest.mark.parametrize("kind", stored_format.KEYS, ids=lambda kind: kind.__name__)
-def test_every_field_of_a_record_has_a_declared_key(kind):
+@pytest.mark.parametrize("name", stored_format.KEYS)
+def test_every_field_of_a_record_has_a_declared_key(name):
+    kind = (vars(records) | vars(explain) | vars(tune))[name]
     assert set(stored_format.fields_by_key(kind).values()) == set(dataclasses.fields(kind))
 
 

@@ -1,4 +1,4 @@
-"""Who wins, on a station whose times are scripted."""
+"""Who wins, on a runner whose times are scripted."""
 
 import math
 from collections import Counter
@@ -8,23 +8,21 @@ import pytest
 
 import kernellab as kl
 from kernellab.harness.commands import tune as run_module
-from kernellab.harness.commands.bench import BenchOptions
 from kernellab.harness.commands.tune import TuneOptions, lookup, run_tune, sweep
-from kernellab.harness.engine.steps import Retiming, Trial
+from kernellab.harness.engine import steps
 from kernellab.harness.lab.loading import load
 from kernellab.harness.lab.selection import Selection
-from kernellab.harness.records import Machine, Outcome, Status, Timing
+from kernellab.harness.records import Machine, Outcome, Retiming, Status, Timing, Trial
 from kernellab.harness.records.tune import best_single
 
 
 class Scripted:
     """`script(stage, n, **config)` gives a time in µs, or a failure's status."""
 
-    machine = Machine("cpu", "scripted", "none", threads=1)
-    notes = ()
+    machines = (Machine("cpu", "scripted", "none", threads=1),)
 
     def __init__(self, script):
-        self.script, self.calls = script, Counter()
+        self.script, self.calls, self.notes = script, Counter(), []
 
     def __enter__(self):
         return self
@@ -39,11 +37,11 @@ class Scripted:
             return Trial(Outcome(answer, "scripted"))
         return Trial(Outcome(Status.OK), None if stage == "check" else Timing((answer,) * 3))
 
-    def run(self, test, job, candidates):
-        stage = "check" if test is sweep.check_only else "screen"
+    def run(self, step, job, candidates):
+        stage = "check" if step is steps.check else "screen"
         return ((place, self.trial(stage, job, each)) for place, each in enumerate(candidates))
 
-    def final(self, job, finalists):
+    def retime(self, job, finalists, effort):
         trials = [self.trial("final", job, each) for each in finalists]
         return Retiming(trials, Timing((1.0,)), 8, None, None)
 
@@ -59,14 +57,14 @@ def tune(monkeypatch):
             workloads=[dict(n=n) for n in sizes],
         )
         lab.variant(backend="cpu", configs=configs, where=where, name="rung")(lambda **_: None)
-        station = Scripted(script)
-        monkeypatch.setattr(run_module, "LocalStation", lambda *_: station)
-        chosen = TuneOptions(BenchOptions(timeout_s=timeout), **options)
-        (tuning,) = run_tune(load(lab), Selection(**only or {}), chosen).tunings
+        runner = Scripted(script)
+        monkeypatch.setattr(run_module, "LocalRunner", lambda *_: runner)
+        chosen = TuneOptions(timeout_s=timeout, **options)
+        (tuning,) = run_tune(load(lab), Selection(**only or {}), chosen, lambda *_: None).tunings
         tune.lookup = partial(kl.tuned_config, lab)
-        return tuning, station.calls
+        return tuning, runner.calls
 
-    monkeypatch.setattr(lookup, "probe", lambda _: Scripted.machine)
+    monkeypatch.setattr(lookup, "choose_machines", lambda _: (Scripted.machines, []))
     return tune
 
 

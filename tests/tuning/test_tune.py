@@ -13,8 +13,7 @@ import pytest
 import kernellab as kl
 from kernellab.harness.commands.tune import store as store_module
 from kernellab.harness.commands.tune.store import Store, store_path
-from kernellab.harness.engine.runner import NOT_APPLICABLE
-from kernellab.harness.records import storage
+from kernellab.harness.records import NOT_APPLICABLE, storage
 
 
 def test_broken_configs_are_labelled_rows_and_cannot_win(run, flawed_lab, tmp_path):
@@ -153,7 +152,7 @@ def test_a_mistake_in_the_lab_is_told_at_its_line(run, stalling_lab):
         ("--scheduler http://127.0.0.1:1", "unknown address scheme"),
         ("--scheduler 127.0.0.1", "missing port"),
         ("--scheduler tls://127.0.0.1:1", "no certificates"),
-        ("--store same --csv same", "a file of their own"),
+        ("--store same --csv same", "a file of its own"),
     ],
 )
 def test_what_cannot_be_done_exits_with_2(run, flawed_lab, words, message):

@@ -51,7 +51,7 @@ class Change:
     workload: str
     row: Row
     old_row: Row
-    """Of another config, if this is the change of a rung's default."""
+    """Of another config, if this is the change of a variant's default."""
     verdict: Verdict
     old_us: float | None
     new_us: float | None
@@ -80,7 +80,7 @@ class Comparison:
 Sightings = Sequence[tuple[Measurement, Row]]
 """One row, in each of a side's runs that has it."""
 Rows = Mapping[tuple[object, object], Sightings]
-"""By rung and workload, and by config."""
+"""By variant and workload, and by config."""
 
 
 def read_runs(path: Path) -> list[BenchRun]:
@@ -141,7 +141,7 @@ def _by_row(runs: Sequence[BenchRun]) -> dict[tuple[object, object], list[tuple[
 
 
 def _changed_defaults(old: Rows, new: Rows) -> Iterator[tuple[Sightings, Sightings]]:
-    """A worse default slows a rung down, though each of its configs is as fast as it was."""
+    """A worse default slows a variant down, though each of its configs is as fast as it was."""
     before, after = (
         {place: config for (place, config), seen in side.items() if seen[0][1].is_default}
         for side in (old, new)

@@ -15,7 +15,7 @@ from kernellab.backends import cache
 from kernellab.backends.emulator.selftest import self_test
 from kernellab.backends.kernel import Kernel, prepare_launch
 from kernellab.backends.nvrtc import CompileOnlyBackend
-from kernellab.errors import KernelLabError
+from kernellab.errors import KernelLabError, UnavailableError
 from kernellab.harness.engine.machines import probe
 from kernellab.harness.measure import sanitizer
 from kernellab.harness.process.worker import Worker, WorkerDied, WorkerPool, timeout
@@ -41,7 +41,7 @@ class Finding:
 
 
 def examine() -> list[Finding]:
-    with WorkerPool(2) as pool:
+    with WorkerPool([Worker(), Worker()]) as pool:
         trying = [pool.submit(_ask, part) for part in ("cuda", "emulator", "cpu", "nvrtc")]
         tried = [future.result() for future in trying]
     python = f"{__version__}, on Python {sys.version.split()[0]}"
@@ -56,8 +56,9 @@ def _ask(worker: Worker, part: str) -> Finding:
 def _try(_: None, part: str) -> Finding:
     try:
         machine = probe(part)
-        if isinstance(machine, str):
-            return Finding(part, "missing", machine)
+    except (UnavailableError, ValueError) as error:
+        return Finding(part, "missing", str(error))
+    try:
         with timeout(_TIMEOUT_S):
             fault = _run_probe(part)
     except KernelLabError as error:

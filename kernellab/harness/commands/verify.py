@@ -1,316 +1,210 @@
-"""Checks every chosen rung on every chosen case, on each back end that works here."""
+"""Checks every chosen variant on every chosen case, on each back end that works here."""
 
 from __future__ import annotations
 
 import shlex
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import groupby
 
-from kernellab import __version__
-from kernellab.backends.occupancy import ARCHITECTURES, canonical_architecture
 from kernellab.backends.registry import canonical_name
 from kernellab.errors import UnavailableError
-from kernellab.harness.commands.bench import Progress, check_seed_and_timeout, now
 from kernellab.harness.engine import steps
-from kernellab.harness.engine.machines import probe
-from kernellab.harness.engine.steps import TIMEOUTS_S, Candidate, Job, lost_outcome
-from kernellab.harness.lab import Parameters
+from kernellab.harness.engine.machines import Wanted
+from kernellab.harness.engine.plan import Options, Policy, Task, plan
+from kernellab.harness.engine.runner import LocalRunner, Progress
+from kernellab.harness.lab import Config, Lab, Parameters, Variant, variant_backend
 from kernellab.harness.lab.loading import Loaded
 from kernellab.harness.lab.mistakes import LabError
 from kernellab.harness.lab.selection import Point, Selection
 from kernellab.harness.measure import sanitizer
-from kernellab.harness.measure.dry_run import compile_only
-from kernellab.harness.measure.loaded_case import EXTREME_POISONS
-from kernellab.harness.process.shipping import pack
-from kernellab.harness.process.worker import Worker, WorkerDied, WorkerPool, usable_cores
-from kernellab.harness.records import Check, Machine, Outcome, Status, VerifyRun, as_scalars
+from kernellab.harness.measure.jobs import Candidate
+from kernellab.harness.process.worker import usable_cores
+from kernellab.harness.records import (
+    NOT_APPLICABLE,
+    Check,
+    Machine,
+    Outcome,
+    Status,
+    VerifyRun,
+    as_scalars,
+)
+from kernellab.harness.records.warnings import gather_warnings
 
-_DEFAULT_ARCHITECTURE = "sm_90"
-_TYPICAL_MULTIPROCESSORS = 132
-_CASES_PER_TASK = 8
 _SAMPLED_CASES = 2
+_SAMPLING_NOTE = (
+    f"A built-in variant ran its first config on every case and its last on {_SAMPLED_CASES}; "
+    "--all-configs runs every config on every case."
+)
 _MAX_WORKERS = 8
 _SANITIZER_SLOWDOWN = 10
 
+_Pair = tuple[Task, Candidate]
 
-@dataclass(frozen=True)
-class VerifyOptions:
+
+@dataclass(frozen=True, kw_only=True)
+class VerifyOptions(Options):
     backends: Sequence[str] = ()
-    seed: int = 0
     all_configs: bool = False
     architectures: Sequence[str] = ()
     sanitizer_tool: str | None = None
-    timeout_s: float | None = None
     jobs: int | None = None
 
-    def __post_init__(self) -> None:
-        check_seed_and_timeout(self.seed, self.timeout_s)
+    def timeout_on(self, machine: Machine) -> float:
+        slowdown = _SANITIZER_SLOWDOWN if self.sanitizer_tool else 1
+        return self.timeout_s or slowdown * super().timeout_on(machine)
 
-
-@dataclass(frozen=True)
-class _Task:
-    """One config on a few cases."""
-
-    loaded: Loaded
-    candidate: Candidate
-    points: Sequence[Point]
-    job: Job
-    """Without its parameters."""
-    turn: int
-
-    @property
-    def where(self) -> str:
-        machine = self.job.machine
-        return machine.architecture if machine.backend == "nvrtc" else machine.backend
-
-
-@dataclass(frozen=True)
-class _Weakness:
-    """What a pass on a case fails to show."""
-
-    is_lax: bool = False
-    is_blank: bool = False
-    is_only_python: bool = False
-
-
-@dataclass(frozen=True)
-class _Found:
-    check: Check
-    weakness: _Weakness
+    def wanted(self, labs: Sequence[Loaded]) -> Wanted:
+        named = set(map(canonical_name, self.backends))
+        if self.sanitizer_tool and named - {"cuda"}:
+            raise UnavailableError("compute-sanitizer watches only the cuda back end")
+        if "reference" in named:
+            raise UnavailableError("the reference back end runs no kernels, so none is verified")
+        kinds = {variant.backend for loaded in labs for variant in loaded.lab.variants.values()}
+        useful = [b for b in ("cuda", "emulator", "cpu", "nvrtc") if variant_backend(b) in kinds]
+        return Wanted(
+            ["cuda"] if self.sanitizer_tool else self.backends, useful, self.architectures
+        )
 
 
 def run_verify(
-    loaded: Sequence[Loaded],
-    selection: Selection,
-    options: VerifyOptions,
-    progress: Progress = lambda *_: None,
+    loaded: Sequence[Loaded], selection: Selection, options: VerifyOptions, progress: Progress
 ) -> VerifyRun:
-    labs, notes = selection.choose_labs(loaded), list[str]()
-    tool = options.sanitizer_tool and sanitizer.canonical_tool(options.sanitizer_tool)
-    options = replace(options, sanitizer_tool=tool)
-    size = options.jobs or min(usable_cores(), _MAX_WORKERS)
-    with WorkerPool(
-        size, partial(Worker, wrapper=sanitizer.wrapper(tool) if tool else None)
-    ) as crew:
-        machines = crew.submit(_choose_machines, labs, options, notes).result()
-        tasks = [task for each in labs for task in _plan(each, selection, options, machines, notes)]
-        if not tasks:
-            reasons = dict.fromkeys(reversed(notes))
-            raise LabError("\n".join(["Nothing that was chosen can be checked here.", *reasons]))
-        # Workers that are side by side then compile different kernels.
-        queue = sorted(range(len(tasks)), key=lambda number: tasks[number].turn)
-        futures = {number: crew.submit(_run, tasks[number], options) for number in queue}
-        for done, number in enumerate(queue):
-            task = tasks[number]
-            progress(done, len(tasks), f"{task.loaded.lab.name}: {task.candidate.name}")
-            futures[number].result()
-    results = [futures[number].result() for number in range(len(tasks))]
-    found = [each for result in results for each in result]
-    checks = [each.check for each in found]
-    warnings = dict.fromkeys(_warnings(found))
-    if not (selection.narrows_points or selection.config):
-        checks += [*_never_inaccurate(labs, checks), *_never_applied(tasks, checks)]
-    return VerifyRun(
-        __version__,
-        now(),
-        options.seed,
-        tuple(machines),
-        tuple(checks),
-        tuple(warnings),
-        tuple(dict.fromkeys(notes)),
-    )
+    def is_sampled(loaded: Loaded) -> bool:
+        return loaded.is_built_in and not (options.all_configs or selection.config)
+
+    def points(lab: Lab, _: Machine) -> list[Point]:
+        if not (lab.checks or selection.parameters):
+            raise LabError(f"the lab {lab.name} lists no checks: add some, as checks=[dict(n=33)]")
+        return selection.choose_points(lab, lab.checks)
+
+    def configs(loaded: Loaded, variant: Variant, _: Machine) -> list[Config]:
+        chosen = selection.sweep(variant)
+        return chosen[:1] if is_sampled(loaded) else chosen
+
+    labs, tool = selection.choose_labs(loaded), options.sanitizer_tool
+    jobs = options.jobs or min(usable_cores(), _MAX_WORKERS)
+    wrapper = sanitizer.wrapper(tool) if tool else None
+    with LocalRunner(options.wanted(labs), jobs=jobs, wrapper=wrapper) as runner:
+        machines, notes = runner.machines, runner.notes
+        tasks = plan(labs, selection, machines, options, Policy("checked", points, configs), notes)
+        found = _check(runner, list(_by_config(tasks)), options, progress)
+        applied = [pair for pair, _ in found if is_sampled(pair[0].loaded)]
+        if sample := list(_last_configs(applied, selection)):
+            found += _check(runner, sample, options, progress)
+            notes.append(_SAMPLING_NOTE)
+    checks = [check for _, check in found]
+    checks = _warn_of_idle([*checks, *_overall_checks(labs, selection, options, checks)])
+    warnings = gather_warnings((c.lab, (c.variant, c.backend), c.outcome) for c in checks)
+    fields = options.run_fields(notes, warnings)
+    return VerifyRun(machines=tuple(machines), checks=tuple(checks), **fields)
 
 
-def _choose_machines(
-    worker: Worker, labs: Sequence[Loaded], options: VerifyOptions, notes: list[str]
-) -> list[Machine]:
-    asked = list(dict.fromkeys(map(canonical_name, options.backends)))
-    architectures = list(dict.fromkeys(map(canonical_architecture, options.architectures)))
-    if options.sanitizer_tool:
-        if asked not in ([], ["cuda"]):
-            raise UnavailableError("compute-sanitizer watches only the cuda back end")
-        asked = ["cuda"]
-    if "reference" in asked:
-        raise UnavailableError("the reference back end runs no kernels, so it has none to verify")
-    kinds = {variant.backend for each in labs for variant in each.lab.variants.values()}
-    useful = [*(("cuda", "emulator") if "cuda" in kinds else ()), *(kinds & {"cpu"})]
-    machines = []
-    for name in asked or useful:
-        machine = worker.call(probe, name)
-        if isinstance(machine, Machine):
-            machines.append(machine)
-        elif asked:
-            raise UnavailableError(f"the {name} back end does not work here: {machine}")
-        else:
-            notes.append(f"Skipped {name}: {machine}.")
-    has_gpu = any(machine.backend == "cuda" for machine in machines)
-    if architectures or ("cuda" in kinds and not asked and not has_gpu):
-        compiler = worker.call(probe, "nvrtc")
-        if isinstance(compiler, Machine):
-            machines += [
-                replace(
-                    compiler,
-                    architecture=each,
-                    multiprocessors=_TYPICAL_MULTIPROCESSORS,
-                    max_shared_bytes=ARCHITECTURES[each].max_shared_bytes,
-                )
-                for each in architectures or [_DEFAULT_ARCHITECTURE]
-            ]
-        elif architectures:
-            raise UnavailableError(compiler)
-        else:
-            notes.append(f"Nothing was compiled for a real GPU: {compiler}.")
-    return machines
+def _by_config(tasks: Sequence[Task]) -> Iterator[_Pair]:
+    for _, group in groupby(tasks, lambda task: task.group):
+        cases = list(group)
+        yield from ((task, candidate) for candidate in cases[0].candidates for task in cases)
 
 
-def _plan(
-    loaded: Loaded,
-    selection: Selection,
-    options: VerifyOptions,
-    machines: Sequence[Machine],
-    notes: list[str],
-) -> Iterator[_Task]:
-    lab = loaded.lab
-    points, parcel = selection.choose_points(lab, lab.checks), pack(lab)
-    if not lab.checks and not points:
-        raise LabError(f"the lab {lab.name} lists no checks: add some, as in checks=[dict(n=33)]")
-    if not points:
-        notes.append(f"{lab.name} has no such case; see `kernellab list LAB`.")
-    is_sampled = loaded.is_built_in and not (options.all_configs or selection.config)
-    for machine in machines:
-        timeout_s = TIMEOUTS_S.get(machine.backend, TIMEOUTS_S["cpu"])
-        timeout_s *= _SANITIZER_SLOWDOWN if options.sanitizer_tool else 1
-        job = Job(parcel, {}, options.seed, machine, options.timeout_s or timeout_s)
-        for variant in selection.choose_variants(lab, machine.backend):
-            configs = selection.sweep(variant)
-            for number, config in enumerate(configs):
-                candidate = Candidate(variant.name, config)
-                if number == 0 or not is_sampled:
-                    for turn, first in enumerate(range(0, len(points), _CASES_PER_TASK)):
-                        some = points[first : first + _CASES_PER_TASK]
-                        yield _Task(loaded, candidate, some, job, turn)
-                elif number == len(configs) - 1 and points:
-                    notes.append(
-                        "A built-in rung ran its first config on every case and its last on "
-                        f"{_SAMPLED_CASES}; --all-configs runs every config on every case."
-                    )
-                    yield _Task(loaded, candidate, points[::-1], job, -1)
-
-
-def _run(worker: Worker, task: _Task, options: VerifyOptions) -> list[_Found]:
-    lab, found = task.loaded.lab, list[_Found]()
-    for point in task.points:
-        if task.turn < 0 and len(found) == _SAMPLED_CASES:
-            break
-        outcome: Outcome | None
-        if any(each.check.outcome.status is Status.TIMED_OUT for each in found):
-            outcome = Outcome(Status.SKIPPED, "it timed out on an earlier case")
-            weakness = _Weakness()
-        else:
-            outcome, weakness = _check(worker, task, point, options)
-        if outcome is not None:
-            command = _command(task, point, options) if outcome.status.failed else ""
-            name, config = task.candidate.name, as_scalars(task.candidate.config)
-            check = Check(lab.name, name, task.where, point.label, outcome, config, command)
-            found.append(_Found(check, weakness))
-    return found
+def _last_configs(applied: Sequence[_Pair], selection: Selection) -> Iterator[_Pair]:
+    """Each variant's last config, on the last cases to which the variant applied."""
+    for (_, name), pairs in groupby(applied, lambda pair: (pair[0].group, pair[1].name)):
+        tasks = [task for task, _ in pairs][-_SAMPLED_CASES:]
+        for config in selection.sweep(tasks[-1].loaded.lab.variants[name])[1:][-1:]:
+            yield from ((task, Candidate(name, config)) for task in tasks)
 
 
 def _check(
-    worker: Worker, task: _Task, point: Point, options: VerifyOptions
-) -> tuple[Outcome | None, _Weakness]:
-    job = replace(task.job, parameters=point.parameters)
-    item = (task.candidate, bool(options.sanitizer_tool), task.loaded.is_built_in)
-    (result,) = worker.map(_check_in_worker, job, [item])
-    if isinstance(result, WorkerDied):
-        return lost_outcome(result, job.timeout_s), _Weakness()
-    return result
+    runner: LocalRunner, pairs: Sequence[_Pair], options: VerifyOptions, progress: Progress
+) -> list[tuple[_Pair, Check]]:
+    """The pairs that apply, each with its record."""
+    # By case, so that workers which are side by side compile different kernels.
+    queue = sorted(range(len(pairs)), key=lambda number: pairs[number][0].point.number)
+    step = partial(steps.check, is_sanitized=bool(options.sanitizer_tool))
+    trials = runner.run_in_parallel(step, [(pairs[n][0].job, pairs[n][1]) for n in queue])
+    checks = {}
+    for done, (number, trial) in enumerate(zip(queue, trials, strict=True), 1):
+        (task, candidate), outcome = pairs[number], trial.outcome
+        progress(done, len(queue), task.title)
+        machine, config = task.job.machine, as_scalars(candidate.config)
+        where = machine.architecture if machine.backend == "nvrtc" else machine.backend
+        check = Check(
+            task.loaded.lab.name, candidate.name, where, task.point.label, outcome, config
+        )
+        if outcome.status.failed or outcome.warnings:
+            check = replace(check, reproduce=_command(task, candidate, where, options))
+        if trial != NOT_APPLICABLE:
+            checks[number] = check
+    return [(pairs[number], checks[number]) for number in sorted(checks)]
 
 
-def _check_in_worker(
-    job: Job, item: tuple[Candidate, bool, bool]
-) -> tuple[Outcome | None, _Weakness]:
-    """The outcome is None if the rung does not apply."""
-    candidate, is_sanitized, is_built_in = item
-    if job.machine.backend == "nvrtc":
-        return compile_only(job, candidate), _Weakness()
-    case = steps.case_of(job)
-    variant = case.lab.variants[candidate.name]
-    if not case.admits(variant):
-        return None, _Weakness()
-    if is_sanitized:
-        outcome = sanitizer.check(case, job, variant, candidate.config)
-    else:
-        more_poisons = () if is_built_in else EXTREME_POISONS
-        outcome = steps.set_up(case, job).check(variant, candidate.config, more_poisons)
-    # A built-in ladder may start on the host on purpose.
-    is_only_python = job.machine.backend == "emulator" and not (outcome.launches or is_built_in)
-    return outcome, _Weakness(case.zeros_would_pass(), case.is_blank(), is_only_python)
-
-
-def _warnings(found: Sequence[_Found]) -> Iterator[str]:
-    """About passes that prove less than they seem to."""
-    passes = defaultdict(list)
-    for each in found:
-        check = each.check
-        if each.weakness.is_lax:
-            yield f"{check.lab}: a result of all zeros would pass its tolerance on {check.case}."
-        if check.outcome.status.passed:
-            passes[check.lab, check.variant, check.backend].append(each)
-    for (lab, variant, _), group in passes.items():
-        if all(each.weakness.is_blank for each in group):
-            yield f"{lab}: {variant} passed only where the true result is empty or all zeros."
-        elif all(each.weakness.is_only_python for each in group):
-            yield f"{lab}: {variant} launched no kernel, so the emulator checked no CUDA."
-
-
-def _never_applied(tasks: Sequence[_Task], checks: Sequence[Check]) -> Iterator[Check]:
-    planned = dict.fromkeys((t.loaded.lab.name, t.candidate.name, t.where) for t in tasks)
-    seen = {(check.lab, check.variant, check.backend) for check in checks}
-    outcome = Outcome(Status.SKIPPED, "its applies= accepts none of the checks: add one for it")
-    return (Check(*rung, "every case", outcome) for rung in planned if rung not in seen)
-
-
-def _never_inaccurate(labs: Sequence[Loaded], checks: Sequence[Check]) -> Iterator[Check]:
-    statuses = defaultdict(set)
+def _overall_checks(
+    labs: Sequence[Loaded], selection: Selection, options: VerifyOptions, checks: Sequence[Check]
+) -> Iterator[Check]:
+    """For a chosen variant that met no case, and for an inaccurate one that never was."""
+    statuses = defaultdict[tuple[str, str], dict[str, set[Status]]](dict)
     for check in checks:
-        statuses[check.lab, check.variant, check.backend].add(check.outcome.status)
-    by_name = {each.lab.name: each.lab for each in labs}
-    message = "it is declared inaccurate, but passed every case: add one on which it goes wrong"
-    for (lab, variant, backend), seen in statuses.items():
-        if by_name[lab].variants[variant].inaccurate and seen == {Status.OK}:
-            yield Check(lab, variant, backend, "every case", Outcome(Status.WRONG, message))
+        seen = statuses[check.lab, check.variant]
+        seen.setdefault(check.backend, set()).add(check.outcome.status)
+    named = options.wanted(labs).named
+    kinds = {variant_backend(name) for name in named} if named else {"cuda", "cpu"}
+    is_whole = not (selection.narrows_points or selection.config)
+    for lab in (loaded.lab for loaded in labs):
+        for variant in selection.choose_variants(lab, "cuda") + selection.choose_variants(
+            lab, "cpu"
+        ):
+            seen, overall = statuses[lab.name, variant.name], partial(Check, lab.name, variant.name)
+            if not seen and (selection.names(variant) or (is_whole and variant.backend in kinds)):
+                why = "no chosen back end works for it, or its applies= accepts no chosen case"
+                yield overall(variant.backend, "every case", Outcome(Status.SKIPPED, why))
+            for backend in seen if variant.inaccurate and is_whole else ():
+                if seen[backend] == {Status.OK}:
+                    why = "it is declared inaccurate, but passed every case: add one that it fails"
+                    yield overall(backend, "every case", Outcome(Status.WRONG, why))
 
 
-def _command(task: _Task, point: Point, options: VerifyOptions) -> str:
+def _warn_of_idle(checks: Sequence[Check]) -> list[Check]:
+    """A config on a case needs one back end that ran it: compiling it proves nothing."""
+
+    def subject(check: Check) -> object:
+        return check.lab, check.variant, repr(check.config), check.case
+
+    def warned(check: Check) -> Check:
+        warning = f"{check.variant} was chosen, but not run on every case."
+        return replace(check, outcome=replace(check.outcome, warnings=(warning,)))
+
+    ran = {subject(c) for c in checks if c.outcome.status.passed or c.outcome.status.failed}
+    return [check if subject(check) in ran else warned(check) for check in checks]
+
+
+def _command(task: Task, candidate: Candidate, where: str, options: VerifyOptions) -> str:
     """What repeats one check: a shell command, or Python for a lab that has no file."""
-    candidate, is_compiled = task.candidate, task.job.machine.backend == "nvrtc"
-    config = as_scalars(candidate.config)
+    point, tool = task.point, options.sanitizer_tool
+    settings = {
+        "arch" if task.job.machine.backend == "nvrtc" else "backend": where,
+        "variant": candidate.name,
+        "config": candidate.config,
+        "case": point.number,
+        "parameters": {} if point.number else point.parameters,
+        "seed": options.seed,
+        "timeout": options.timeout_s if task.loaded.file else None,
+        "sanitize": tool,
+        "strict": options.strict,
+    }
+    given = {name: value for name, value in settings.items() if value}
     if task.loaded.file is None:
-        settings = {
-            "arch" if is_compiled else "backend": task.where,
-            "variant": candidate.name,
-            "config": config,
-            "case": point.number,
-            "parameters": {} if point.number else as_scalars(point.parameters),
-            "seed": options.seed,
-            "sanitize": options.sanitizer_tool,
-        }
-        return f"kl.verify(lab, {', '.join(f'{k}={v!r}' for k, v in settings.items() if v)})"
+        plain = {k: as_scalars(v) if isinstance(v, Mapping) else v for k, v in given.items()}
+        return f"kl.verify(lab, {', '.join(f'{k}={v!r}' for k, v in plain.items())})"
     words = ["kernellab", "verify", *task.loaded.arguments()]
-    words += ["--arch" if is_compiled else "--backend", task.where, "--variant", candidate.name]
-    words += _settings_words("--config", candidate.config)
-    words += [] if config else ["--default-configs"]
-    if point.number:
-        words += ["--case", str(point.number)]
-    else:
-        words += _settings_words("--set", point.parameters)
-    words += ["--seed", str(options.seed)] if options.seed else []
-    words += ["--timeout", f"{options.timeout_s:g}"] if options.timeout_s else []
-    words += ["--sanitize", "--tool", options.sanitizer_tool] if options.sanitizer_tool else []
-    return shlex.join(words)
+    for name, value in given.items():
+        flag = {"parameters": "--set", "sanitize": "--tool"}.get(name, f"--{name}")
+        if isinstance(value, Mapping):
+            words += _settings_words(flag, value)
+        else:
+            words += [flag] if value is True else [flag, str(value)]
+    return shlex.join(words + ["--default-configs"] * (not candidate.config))
 
 
 def _settings_words(option: str, settings: Parameters) -> Iterator[str]:

@@ -1,54 +1,67 @@
-"""Where trials run: here, on one device, with the spare cores compiling ahead."""
+"""Runs steps in worker processes on this machine, where a crash or a hang costs one trial."""
 
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Generator, Sequence
+import itertools
+import random
+from collections import deque
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from concurrent.futures import Future
-from typing import Protocol, Self
+from dataclasses import replace
+from functools import partial
+from typing import Any, Protocol, Self, TypeVar
 
 from kernellab.errors import KernelLabError
-from kernellab.harness.commands.bench import choose_machine, settle
 from kernellab.harness.engine import steps
-from kernellab.harness.engine.steps import Candidate, Job, lost_outcome
+from kernellab.harness.engine.machines import Wanted, choose_machines
 from kernellab.harness.measure.dry_run import compile_only
-from kernellab.harness.process.worker import Worker, WorkerDied, WorkerPool, usable_cores
+from kernellab.harness.measure.jobs import Candidate, Job
+from kernellab.harness.process.worker import Worker, WorkerDied, WorkerPool, Wrapper, usable_cores
 from kernellab.harness.records import Machine, Outcome, Retiming, Status, Trial
 
-Test = Callable[[Job, Candidate], Trial | None]
-"""Runs in a worker process, and gives None if the variant does not apply."""
-Results = Generator[tuple[int, Trial], None, None]
+Result = TypeVar("Result")
+Step = Callable[[Job, Candidate], Result]
+Trials = Generator[tuple[int, Trial], None, None]
 """Each candidate's place in the list and its trial, in the order that they end."""
+Progress = Callable[[int, int, str], None]
+"""Told how many steps are done, of how many, and what is being done."""
 
-NOT_APPLICABLE = Trial(Outcome(Status.SKIPPED, "the variant does not apply"))
-_FINAL_EFFORT = 3
-_COMPILED_AHEAD_PER_CORE = 4
-
-
-class Station(Protocol):
-    machine: Machine
-
-    def run(self, test: Test, job: Job, candidates: Sequence[Candidate]) -> Results: ...
-
-    def final(self, job: Job, finalists: Sequence[Candidate]) -> Retiming: ...
+_CONFIGS_PER_BUILD = 8
+_JOBS_AHEAD_PER_CORE = 4
 
 
-def check_only(job: Job, candidate: Candidate) -> Trial | None:
-    case = steps.case_of(job)
-    variant = case.lab.variants[candidate.name]
-    if not case.admits(variant):
-        return None
-    return Trial(steps.set_up(case, job).check(variant, candidate.config))
+class Runner(Protocol):
+    """This machine, or a cluster."""
+
+    machines: list[Machine]
+    notes: list[str]
+
+    def run(self, step: Step[Trial], job: Job, candidates: Sequence[Candidate]) -> Trials: ...
+
+    def retime(self, job: Job, finalists: Sequence[Candidate], effort: float) -> Retiming: ...
 
 
-class LocalStation:
-    def __init__(self, backend: str | None, environment: dict[str, str]) -> None:
+class LocalRunner:
+    """One worker that has the device to itself, and a pool for all that is not timed."""
+
+    def __init__(
+        self,
+        wanted: Wanted,
+        environment: Mapping[str, str] | None = None,
+        *,
+        jobs: int | None = None,
+        wrapper: Wrapper | None = None,
+    ) -> None:
         with contextlib.ExitStack() as stack:
-            self._worker = stack.enter_context(Worker(environment))
-            self.machine, self.notes = choose_machine(self._worker, backend)
-            self._is_cpu = self.machine.backend == "cpu"
-            self._helpers = usable_cores() if self._is_cpu else max(usable_cores() - 2, 1)
-            self._crew = stack.enter_context(WorkerPool(self._helpers, lambda: Worker(environment)))
+            self.worker = stack.enter_context(Worker(environment, wrapper))
+            self.machines, self.notes = self.worker.call(choose_machines, wanted)
+            self._times_cpu = wanted.is_timed and self.machines[0].backend == "cpu"
+            self._size = jobs or max(usable_cores() - (0 if self._times_cpu else 2), 1)
+            workers = [Worker(environment, wrapper) for _ in range(self._size)]
+            if not wanted.is_timed:
+                workers[-1] = self.worker
+            self._pool = stack.enter_context(WorkerPool(workers))
             self.close = stack.pop_all().close
 
     def __enter__(self) -> Self:
@@ -57,34 +70,94 @@ class LocalStation:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def interrupt(self) -> None:
-        """From any thread."""
-        self._worker.interrupt()
+    def run(self, step: Step[Trial], job: Job, candidates: Sequence[Candidate]) -> Trials:
+        """One candidate at a time, while the pool compiles those that follow."""
+        singles = [[candidate] for candidate in candidates]
+        with contextlib.closing(self.prepare([(job, single) for single in singles])) as prepared:
+            for place, _ in enumerate(prepared):
+                yield place, next(self.run_in_turn(step, job, singles[place]))
 
-    def run(self, test: Test, job: Job, candidates: Sequence[Candidate]) -> Results:
-        ahead = _COMPILED_AHEAD_PER_CORE * self._helpers
-        builds: list[Future[None]] = []
+    def run_in_turn(
+        self, step: Step[Result], job: Job, candidates: Sequence[Candidate]
+    ) -> Iterator[Result | Trial]:
+        """One candidate at a time, with nothing compiled ahead."""
+        return (_or_trial(result, job) for result in self.worker.map(step, job, candidates))
+
+    def run_in_parallel(
+        self, step: Step[Trial], pairs: Sequence[tuple[Job, Candidate]]
+    ) -> Iterator[Trial]:
+        """On the whole pool, in the order given. What has timed out once is not tried again."""
+        timed_out = set()
+
+        def attempt(worker: Worker, job: Job, candidate: Candidate) -> Trial:
+            key = job.lab, job.machine, repr(candidate)
+            if key in timed_out:
+                return Trial(Outcome(Status.SKIPPED, "it timed out on an earlier case"))
+            trial = _or_trial(next(worker.map(step, job, [candidate])), job)
+            if trial.outcome.status is Status.TIMED_OUT:
+                timed_out.add(key)
+            return trial
+
+        return map(Future.result, [self._pool.submit(attempt, *pair) for pair in pairs])
+
+    def prepare(
+        self, work: Sequence[tuple[Job, Sequence[Candidate]]]
+    ) -> Generator[Job, None, None]:
+        """Each job once the pool has compiled its kernels and, for a GPU, found its truth."""
+        builds = (self._submit(work, number) for number in range(len(work)))
+        ahead: deque[list[Future[Any]]] = deque()
         try:
-            for place, candidate in enumerate(candidates):
+            for job, _ in work:
                 # Nothing else may run while the CPU is being timed, so there the two take turns.
-                if len(candidates) > 1 and not (self._is_cpu and place < len(builds)):
-                    later = candidates[len(builds) : place + ahead]
-                    builds += [self._crew.submit(_compile, job, each) for each in later]
-                for build in builds[place : None if self._is_cpu else place + 1]:
-                    build.result()
-                (result,) = self._worker.map(test, job, [candidate])
-                if isinstance(result, WorkerDied):
-                    result = Trial(lost_outcome(result, job.timeout_s))
-                yield place, result or NOT_APPLICABLE
+                if not (self._times_cpu and ahead):
+                    ahead += itertools.islice(
+                        builds, _JOBS_AHEAD_PER_CORE * self._size - len(ahead)
+                    )
+                waited = itertools.chain(*ahead) if self._times_cpu else ahead[0]
+                truths = [result for result in map(Future.result, waited) if type(result) is bytes]
+                ahead.popleft()
+                yield replace(job, truth=b"".join(truths))
         finally:
-            for build in builds:
-                build.cancel()
+            for future in itertools.chain(*ahead):
+                future.cancel()
 
-    def final(self, job: Job, finalists: Sequence[Candidate]) -> Retiming:
-        return settle(self._worker, job, finalists, _FINAL_EFFORT)
+    def retime(self, job: Job, finalists: Sequence[Candidate], effort: float) -> Retiming:
+        """Time candidates that have passed, in alternation. If that dies, find which killed it."""
+        (together,) = self.worker.map(partial(steps.retime, effort), job, [finalists])
+        if isinstance(together, Retiming):
+            return together
+        groups = [*([finalist] for finalist in finalists), []]
+        *alone, copy = self.worker.map(partial(steps.retime, effort), job, groups)
+        if isinstance(copy, WorkerDied):
+            raise KernelLabError(f"{copy.cause} while it timed a plain copy")
+        results = (one.trials[0] if isinstance(one, Retiming) else one for one in alone)
+        return replace(copy, trials=[_or_trial(result, job) for result in results])
+
+    def _submit(
+        self, work: Sequence[tuple[Job, Sequence[Candidate]]], number: int
+    ) -> list[Future[Any]]:
+        job, candidates = work[number]
+        if len(work) == len(candidates) == 1:
+            return []
+        variants = [candidate for candidate in candidates if not candidate.is_peer]
+        # Neighbouring jobs need the same kernels. In different orders, they share the work out.
+        random.Random(number).shuffle(variants)
+        count = min(-(-len(variants) // _CONFIGS_PER_BUILD), self._size)
+        submit = partial(self._pool.submit, _run_ahead, job)
+        futures = [submit(compile_only, variants[first::count]) for first in range(count)]
+        is_new_on_gpu = job is not work[number - 1][0] and not self._times_cpu
+        return [*futures, submit(steps.compute_truth, [None])] if is_new_on_gpu else futures
 
 
-def _compile(worker: Worker, job: Job, candidate: Candidate) -> None:
+def _run_ahead(worker: Worker, job: Job, function: Callable[..., Any], items: list[Any]) -> Any:
     # Whatever goes wrong here shows again in the trial.
     with contextlib.suppress(KernelLabError):
-        list(worker.map(compile_only, job, [candidate]))
+        return list(worker.map(function, job, items))[-1]
+
+
+def _or_trial(result: Result | WorkerDied, job: Job) -> Result | Trial:
+    if not isinstance(result, WorkerDied):
+        return result
+    if result.timed_out:
+        return Trial(Outcome(Status.TIMED_OUT, f"it did not end within {job.timeout_s:g} s"))
+    return Trial(Outcome(Status.CRASHED, result.cause))

@@ -187,7 +187,7 @@ class Lab:
         def add(function: Function) -> Function:
             key = name or function.__name__
             self.variants[key] = Variant(
-                key, function, _kind(backend), space, where, default, applies, inaccurate
+                key, function, variant_backend(backend), space, where, default, applies, inaccurate
             )
             return function
 
@@ -201,9 +201,10 @@ def check_tolerance(tolerance: Any) -> None:
         raise ValueError(f"tolerance must be zero or more, and finite, not {tolerance}")
 
 
-def _kind(backend: str) -> str:
+def variant_backend(backend: str) -> str:
+    """What the variants declare that run on, or are compiled by, the back end of this name."""
     name = str(backend).strip().lower()
-    return {"gpu": "cuda", "emulator": "cuda"}.get(name, name)
+    return {"gpu": "cuda", "emulator": "cuda", "nvrtc": "cuda"}.get(name, name)
 
 
 def _require_callables(**functions: object) -> None:
@@ -230,6 +231,6 @@ def _parameter_list(what: str, given: Any) -> list[Parameters]:
 
 
 def _workloads(what: str, given: Any) -> Workloads:
-    if isinstance(given, Mapping) and {_kind(key) for key in given} <= {"cuda", "cpu"}:
-        return {_kind(key): _parameter_list(what, each) for key, each in given.items()}
+    if isinstance(given, Mapping) and {variant_backend(key) for key in given} <= {"cuda", "cpu"}:
+        return {variant_backend(key): _parameter_list(what, each) for key, each in given.items()}
     return _parameter_list(what, given)

@@ -2,14 +2,17 @@
 
 import sysconfig
 import traceback
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 
 from kernellab.errors import KernelLabError, UnavailableError
 
 PACKAGE_DIR = Path(__file__).resolve().parents[2]
 _LIBRARY_DIRS = (PACKAGE_DIR, *(Path(sysconfig.get_path(key)) for key in ("stdlib", "purelib")))
+
+while_in_lab: Callable[[object], AbstractContextManager[object]] = nullcontext
+"""Surrounds each call of a function of the lab's. A worker puts its time limit here."""
 
 
 class LabError(KernelLabError):
@@ -48,7 +51,8 @@ def at_definition(function: object, what: str) -> str:
 def blame(function: object = None) -> Iterator[None]:
     """Whatever the user's code raises inside becomes a LabError."""
     try:
-        yield
+        with while_in_lab(function):
+            yield
     except UnavailableError:
         raise
     except (Exception, SystemExit) as error:

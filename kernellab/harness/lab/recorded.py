@@ -7,23 +7,22 @@ from pathlib import Path
 
 from kernellab.harness.lab.loading import Loaded, Target, load
 from kernellab.harness.records import BenchRun, Machine, Measurement
-from kernellab.harness.records.storage import read, save
+from kernellab.harness.records.storage import read
 
 
-def record(run: BenchRun, loaded: Sequence[Loaded]) -> list[Path]:
-    """Save each file's labs under `results/` beside it, by the device's name.
+def recordings(run: BenchRun, loaded: Sequence[Loaded]) -> dict[Path, BenchRun]:
+    """What to save of each file's labs, by its path: under `results/`, with the device's name.
 
     Headline workloads keep every config. The others keep the ladder, the peers and any failure.
     """
-    paths = []
-    for file in dict.fromkeys(each.file for each in loaded if each.file):
-        names = {each.lab.name for each in loaded if each.file == file}
-        measurements = tuple(_thinned(each) for each in run.measurements if each.lab in names)
+    parts = {}
+    for file in dict.fromkeys(source.file for source in loaded if source.file):
+        names = {source.lab.name for source in loaded if source.file == file}
         sources = {name: digest for name, digest in run.sources.items() if name in names}
-        if measurements:
-            paths.append(_results_folder(file) / f"{device_slug(run.machine)}.json")
-            save(dataclasses.replace(run, measurements=measurements, sources=sources), paths[-1])
-    return paths
+        if kept := tuple(_thinned(found) for found in run.measurements if found.lab in names):
+            path = _results_folder(file) / f"{device_slug(run.machine)}.json"
+            parts[path] = dataclasses.replace(run, measurements=kept, sources=sources)
+    return parts
 
 
 def runs_of(target: Target) -> dict[str, BenchRun]:

@@ -10,7 +10,7 @@ from fnmatch import fnmatchcase
 from typing import Any
 
 from kernellab.backends.dtypes import as_dtype
-from kernellab.harness.lab import Config, Lab, Parameters, Variant, Workloads
+from kernellab.harness.lab import Config, Lab, Parameters, Variant, Workloads, variant_backend
 from kernellab.harness.lab.loading import Loaded
 from kernellab.harness.lab.mistakes import LabError, blame
 from kernellab.harness.records import as_scalar, as_scalars, settings_text
@@ -28,6 +28,7 @@ class Point:
     """Its place in the lab's list, from 1. 0 if the user made it up."""
     parameters: Parameters
     label: str
+    is_headline: bool = False
 
 
 @dataclass(frozen=True)
@@ -67,6 +68,10 @@ class Selection:
         variants = ladder(lab, backend)
         variants = variants[-1:] if self.shipped_only else variants
         return [variant for variant in variants if _matches(variant.name, self.variants)]
+
+    def names(self, variant: Variant) -> bool:
+        """Whether the variant was asked for by its own name, and not through a pattern."""
+        return _plain(variant.name) in map(_plain, self.variants)
 
     def choose_configs(self, variant: Variant) -> list[Config]:
         """Those that agree with `config`. A value outside the space makes a config of its own."""
@@ -129,17 +134,12 @@ def _spelt_as_declared(lab: Lab, parameters: Parameters) -> Parameters:
 
 
 def ladder(lab: Lab, backend: str) -> list[Variant]:
-    kind = "cpu" if backend == "cpu" else "cuda"
+    kind = variant_backend(backend)
     return [variant for variant in lab.variants.values() if variant.backend == kind]
 
 
-def workload_points(
-    lab: Lab, backend: str, selection: Selection
-) -> tuple[list[Point], list[Point]]:
-    """The chosen workloads, and those of them that are headlines.
-
-    A label that only another back end lists is run here all the same.
-    """
+def workload_points(lab: Lab, backend: str, selection: Selection) -> list[Point]:
+    """The chosen workloads. A label that only another back end lists is run here all the same."""
     listed = _for_backend(lab.workloads, backend)
     headline = _for_backend(lab.headline or (), backend) or listed
     every = [*listed, *(each for each in headline if each not in listed)]
@@ -148,7 +148,7 @@ def workload_points(
     if labels and not points and isinstance(lab.workloads, Mapping):
         others = [each for group in lab.workloads.values() for each in group]
         points = replace(selection, points=labels).choose_points(lab, others)
-    return points, [point for point in points if point.parameters in headline]
+    return [replace(point, is_headline=point.parameters in headline) for point in points]
 
 
 def _for_backend(workloads: Workloads, backend: str) -> Sequence[Parameters]:

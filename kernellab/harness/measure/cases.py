@@ -15,6 +15,7 @@ from kernellab.backends.layout import HostArray
 from kernellab.harness.lab import Lab, Parameters, Variant, check_tolerance
 from kernellab.harness.lab.mistakes import LabError, at_definition, blame
 from kernellab.harness.lab.random_arrays import TiledArray
+from kernellab.harness.lab.selection import label
 from kernellab.harness.measure.accuracy import as_comparable, compare, default_tolerance
 
 _MAX_UNSLICED_BYTES = 4 << 20
@@ -48,7 +49,7 @@ class Case:
     """Its results are the outputs and then the inputs that are changed in place."""
 
     def __init__(self, lab: Lab, parameters: Parameters, seed: int) -> None:
-        self.lab, self.seed = lab, seed
+        self.lab, self.seed, self.label = lab, seed, label(lab, parameters)
         with blame(lab.inputs):
             self.inputs = _as_tuple(lab.inputs(np.random.default_rng(seed), **parameters))
         for given in self.inputs:
@@ -122,6 +123,7 @@ class Case:
                     check_tolerance(own)
         return [default_tolerance(each.dtype) if own is None else own for each in self.results]
 
+    @cached_property
     def zeros_would_pass(self) -> bool:
         """Whether the lab's own tolerance cannot tell a result that is not zero from zeros."""
         if self.lab.tolerance is None:
@@ -133,6 +135,7 @@ class Case:
             for tolerance in [self.tolerances[piece.result]]
         )
 
+    @cached_property
     def is_blank(self) -> bool:
         """Whether the true result is empty or all zeros, so that a pass shows nothing."""
         if self.lab.check is not None:

@@ -11,16 +11,16 @@ from kernellab.backends.layout import WIDEST_ACCESS_BYTES, Layout
 from kernellab.backends.nvrtc import CompileOnlyBackend, IdleProgram
 from kernellab.backends.registry import get_backend
 from kernellab.backends.session import Session, activate
-from kernellab.errors import CompileError
-from kernellab.harness.engine.steps import Candidate, Job, case_of
+from kernellab.errors import CompileError, DeviceLimitError
 from kernellab.harness.lab.mistakes import describe
 from kernellab.harness.measure.buffers import layout_of
 from kernellab.harness.measure.cases import map_arrays
+from kernellab.harness.measure.jobs import Candidate, Job
 from kernellab.harness.measure.launches import summarise
 from kernellab.harness.measure.loaded_case import failure
 from kernellab.harness.measure.memory import HostMemory
 from kernellab.harness.process.worker import timeout
-from kernellab.harness.records import Machine, Outcome, Status
+from kernellab.harness.records import NOT_APPLICABLE, Machine, Outcome, Status, Trial
 
 _MAX_COPIED_ELEMENTS = 4096
 
@@ -44,12 +44,11 @@ class _DryCpu(_Untouched):
         return IdleProgram(unit, get_backend("cpu").program(unit).parameters)
 
 
-def compile_only(job: Job, candidate: Candidate) -> Outcome | None:
-    """For `Worker.map`. It fills the disk cache, and gives None if the variant does not apply."""
-    case, backend = case_of(job), _backend_for(job.machine)
-    variant = case.lab.variants[candidate.name]
-    if not case.admits(variant):
-        return None
+def compile_only(job: Job, candidate: Candidate) -> Trial:
+    """Fill the disk cache, and hold each launch to the limits of the job's machine."""
+    case, backend = job.case(), _backend_for(job.machine)
+    if (variant := candidate.variant_for(case)) is None:
+        return NOT_APPLICABLE
     launches: list[Launch] = []
     arguments = map_arrays(partial(_stand_in, HostMemory(backend)), (*case.outputs, *case.inputs))
     try:
@@ -60,12 +59,12 @@ def compile_only(job: Job, candidate: Candidate) -> Outcome | None:
             np.errstate(all="ignore"),
         ):
             variant.function(*arguments, **candidate.config)
-    except CompileError as error:
-        return failure(error)
+    except (CompileError, DeviceLimitError) as error:
+        return Trial(failure(error, variant.function))
     except (Exception, SystemExit) as error:
         # It may only have read a result that no kernel wrote.
-        return Outcome(Status.SKIPPED, describe(error, variant.function))
-    return Outcome(Status.COMPILED, launches=summarise(launches))
+        return Trial(Outcome(Status.SKIPPED, describe(error, variant.function)))
+    return Trial(Outcome(Status.COMPILED, launches=summarise(launches)))
 
 
 @cache

@@ -35,7 +35,7 @@ from kernellab.harness.records import Outcome, Status
 # Any one byte is some integer's right answer, so integer outputs are also run over a second.
 _SECOND_POISON = 0xA5
 # Huge in every signed type, one of each sign. `fmaxf` and `fminf` pass over a NaN, but not these.
-EXTREME_POISONS = (0x7B, 0xFB)
+_EXTREME_POISONS = (0x7B, 0xFB)
 _READS_LEFTOVERS = (
     "It passed once, and failed when its outputs and scratch began as large numbers: look for a "
     "read of them before the first write, or for state that lasts between calls."
@@ -52,9 +52,9 @@ _STATUSES = {
 def failure(error: BaseException, function: object = None) -> Outcome:
     """The row for what a variant raised."""
     status = next((each for kind, each in _STATUSES.items() if isinstance(error, kind)), None)
-    return (
-        Outcome(status, str(error)) if status else Outcome(Status.ERROR, describe(error, function))
-    )
+    if status is None:
+        return Outcome(Status.ERROR, describe(error, function))
+    return Outcome(status, str(error), finding=getattr(error, "kind", ""))
 
 
 class LoadedCase:
@@ -91,13 +91,13 @@ class LoadedCase:
         for buffer in self._restored:
             buffer.restore()
 
-    def check(self, variant: Variant, config: Config, more_poisons: Sequence[int] = ()) -> Outcome:
-        """Run one config on poisoned outputs, and judge all that it did."""
+    def check(self, variant: Variant, config: Config) -> Outcome:
+        """The one check of every command: run a config on each poison, and judge all it did."""
         pristine = self._pristine_digests
         is_all_float = all(is_inexact(output.dtype) for output in self.case.outputs)
         outcome = Outcome(Status.OK)
         usual = (POISON,) if is_all_float else (_SECOND_POISON, POISON)
-        for poison in (*usual, *more_poisons):
+        for poison in (*usual, *_EXTREME_POISONS):
             scratch: list[tuple[Buffer, HostArray]] = []
             self.reset(poison)
             allocate = partial(self._allocate_scratch, scratch, _scratch_poison(poison))
@@ -110,10 +110,10 @@ class LoadedCase:
             if outcome.status is Status.INACCURATE and not variant.inaccurate:
                 outcome = replace(outcome, status=Status.WRONG)
             if outcome.status is not Status.OK:
-                if poison in more_poisons:
+                if poison in _EXTREME_POISONS:
                     outcome = replace(outcome, message=f"{outcome.message}\n{_READS_LEFTOVERS}")
                 break
-        return outcome
+        return self._with_warnings(outcome, variant) if outcome.status.passed else outcome
 
     def reset(self, poison: int = POISON) -> None:
         self.restore()
@@ -287,6 +287,19 @@ class LoadedCase:
             what = f"check must return a message, None or bools, not {type(answer).__name__}"
             raise LabError(at_definition(check, what))
         return "" if answer is None else answer or "the lab's check failed"
+
+    def _with_warnings(self, outcome: Outcome, variant: Variant) -> Outcome:
+        """A pass, with all that makes it prove less than it seems to."""
+        case, name = self.case, variant.name
+        warnings, doubts = [], []
+        if case.zeros_would_pass:
+            warnings.append(f"a result of all zeros would pass its tolerance on {case.label}.")
+        if case.is_blank:
+            doubts.append(f"{name} passed only where the true result is empty or all zeros.")
+        # The ladder of a lab whose host is timed may start there on purpose.
+        if self.backend.name == "emulator" and not (outcome.launches or case.lab.host_timed):
+            doubts.append(f"{name} launched no kernel, so the emulator checked no CUDA.")
+        return replace(outcome, warnings=tuple(warnings), doubts=tuple(doubts))
 
     def _with_hint(self, outcome: Outcome, error: BaseException) -> Outcome:
         """For the two slips whose cause lies far from the line that raises."""

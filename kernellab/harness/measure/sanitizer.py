@@ -3,30 +3,25 @@
 import os
 import shutil
 import tempfile
-from collections.abc import Callable
 from pathlib import Path
 
 from kernellab.backends.cuda.backend import CudaBackend
 from kernellab.backends.registry import get_backend
 from kernellab.errors import UnavailableError
-from kernellab.harness.engine.steps import Job, set_up
 from kernellab.harness.lab import Config, Variant
 from kernellab.harness.measure.cases import Case
-from kernellab.harness.process.worker import retire
+from kernellab.harness.measure.jobs import Job
+from kernellab.harness.process.worker import Wrapper, retire
 from kernellab.harness.records import Outcome, Status
 
 # initcheck is of no use here, since poison counts as a write.
 TOOLS = ("memcheck", "racecheck", "synccheck")
 
+_FLAGS = """--show-backtrace no --report-api-errors no --target-processes application-only
+    --launch-timeout 0 --print-limit 4"""
 _LOG = "sanitizer.log"
 _MARGIN = "========="
 _MAX_LINES = 8
-
-
-def canonical_tool(name: str) -> str:
-    if name.strip().lower() not in TOOLS:
-        raise ValueError(f"unknown sanitizer tool {name!r}; choose from {', '.join(TOOLS)}")
-    return name.strip().lower()
 
 
 def find_program() -> str | None:
@@ -34,36 +29,23 @@ def find_program() -> str | None:
     return shutil.which("compute-sanitizer") or shutil.which("compute-sanitizer", path=toolkit)
 
 
-def wrapper(tool: str) -> Callable[[str], list[str]]:
-    """For a `Worker`."""
+def wrapper(tool: str) -> Wrapper:
+    """The command that a worker runs under, given its folder."""
+    if (tool := tool.strip().lower()) not in TOOLS:
+        raise ValueError(f"unknown sanitizer tool {tool!r}; choose from {', '.join(TOOLS)}")
     program = find_program()
     if program is None:
         raise UnavailableError("compute-sanitizer is missing: put the CUDA toolkit's bin on PATH")
-    return lambda folder: [
-        program,
-        "--tool",
-        tool,
-        "--log-file",
-        os.path.join(folder, _LOG),
-        "--show-backtrace",
-        "no",
-        "--report-api-errors",
-        "no",
-        "--target-processes",
-        "application-only",
-        "--launch-timeout",
-        "0",
-        "--print-limit",
-        "4",
-    ]
+    command = [program, "--tool", tool, *_FLAGS.split()]
+    return lambda folder: [*command, "--log-file", os.path.join(folder, _LOG)]
 
 
-def check(case: Case, job: Job, variant: Variant, config: Config) -> Outcome:
+def check(job: Job, case: Case, variant: Variant, config: Config) -> Outcome:
     """In a wrapped worker: an ordinary check, unless the sanitizer has something to say."""
     backend = get_backend("cuda")
     assert isinstance(backend, CudaBackend)
     backend.pool.is_exact = True
-    outcome = set_up(case, job, guard_bytes=0).check(variant, config)
+    outcome = job.load(case, guard_bytes=0).check(variant, config)
     log = Path(tempfile.gettempdir(), _LOG).read_text(errors="replace")
     lines = [line.removeprefix(_MARGIN).strip() for line in log.splitlines()]
     findings = "\n".join(line for line in lines if line != "COMPUTE-SANITIZER").strip()

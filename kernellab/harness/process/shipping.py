@@ -1,7 +1,9 @@
 """Packs a lab, with its functions and its kernels' text, for another process."""
 
+import ctypes
 import io
 import marshal
+import operator
 import sys
 from types import CodeType, ModuleType
 
@@ -18,11 +20,29 @@ class _LabPickler(cloudpickle.Pickler):  # type: ignore[misc]
         # cloudpickle drops the name of a function's file, and messages need it.
         if isinstance(value, CodeType):
             return marshal.loads, (marshal.dumps(value),)
+        # Nor can it make the types of ctypes again, which describe a kernel's structs.
+        kind = value if isinstance(value, type) else object
+        if issubclass(kind, ctypes.Array):
+            return operator.mul, (kind._type_, kind._length_)
+        if issubclass(kind, ctypes._Pointer):
+            return ctypes.POINTER, (kind._type_,)
+        if issubclass(kind, ctypes.Structure | ctypes.Union) and hasattr(kind, "_fields_"):
+            members = {k: v for k, v in vars(kind).items() if not is_generated_member(v)}
+            return _make_struct, (kind.__name__, kind.__bases__, members)
         return super().reducer_override(value)
 
 
+def is_generated_member(member: object) -> bool:
+    """Whether ctypes or Python made this member of a class, and would make it again."""
+    return type(member).__name__ in ("CField", "getset_descriptor")
+
+
+def _make_struct(name: str, bases: tuple[type, ...], members: dict[str, object]) -> object:
+    return type(bases[0])(name, bases, members)
+
+
 def pack(lab: Lab) -> Pickled:
-    """In a worker, the parcel arrives as the lab."""
+    """The lab as a worker is sent it."""
     # A test module, say, has a name here that another process could not import.
     modules = _users_modules(lab)
     for module in modules:

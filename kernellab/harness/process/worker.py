@@ -6,7 +6,6 @@ The worker is a fresh interpreter that never imports the caller's `__main__`. It
 from __future__ import annotations
 
 import contextlib
-import getpass
 import io
 import os
 import pickle
@@ -21,7 +20,9 @@ import traceback
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from multiprocessing.connection import Connection
+from pathlib import Path
 from typing import Any, Self, TypeVar
 
 import cloudpickle
@@ -29,10 +30,18 @@ import cloudpickle
 from kernellab.backends import cache
 from kernellab.backends.cpu.threads import child_environment
 from kernellab.errors import KernelLabError
+from kernellab.harness.lab import mistakes
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+Wrapper = Callable[[str], Sequence[str]]
+"""Gives the command to run a worker under, given the worker's temporary folder."""
 
+_POLL_S = 0.2
+_STALL_NOTE = "stalled"
+"""While a function of the lab's runs, this file says what to report if time runs out."""
+_LAB_CODE_SLOWDOWN = 20
+_MIN_LAB_CODE_S = 30
 _SERVE = "from kernellab.harness.process.worker import serve; serve()"
 
 
@@ -53,15 +62,10 @@ class Pickled:
 
 
 class Worker:
-    """One process, started when first needed and again after it dies.
-
-    `wrapper(folder)` gives a command to run it under. The folder is its temporary directory.
-    """
+    """One process, started when first needed and again after it dies."""
 
     def __init__(
-        self,
-        environment: Mapping[str, str] | None = None,
-        wrapper: Callable[[str], Sequence[str]] | None = None,
+        self, environment: Mapping[str, str] | None = None, wrapper: Wrapper | None = None
     ) -> None:
         self._environment = dict(environment or {})
         self._wrapper = wrapper
@@ -114,7 +118,8 @@ class Worker:
     def _start(self) -> None:
         self._folder = tempfile.mkdtemp(prefix="kernellab-worker-")
         # Where PyTorch keeps compiled code by default, which must outlive the worker's folder.
-        inductor = os.path.join(tempfile.gettempdir(), f"torchinductor_{getpass.getuser()}")
+        user = os.environ.get("USER") or os.getuid()
+        inductor = os.path.join(tempfile.gettempdir(), f"torchinductor_{user}")
         environment = {
             "TORCHINDUCTOR_CACHE_DIR": inductor,
             **os.environ,
@@ -151,13 +156,21 @@ class Worker:
             self._requests.send_bytes(stream.getbuffer())
 
     def _receive(self) -> Any:
+        assert self._process is not None
+        # WNOWAIT leaves it unreaped, so that its group's number cannot pass to another process.
+        wait = partial(os.waitid, os.P_PID, self._process.pid)
         try:
+            # A child that it forked would keep the pipe open after its death.
+            while not self._replies.poll(_POLL_S):
+                if wait(os.WEXITED | os.WNOWAIT | os.WNOHANG) and not self._replies.poll():
+                    raise EOFError
             result, error, is_spent = self._replies.recv()
         except (EOFError, OSError):
-            assert self._process is not None
-            # Leaves it unreaped, so that its group's number cannot pass to another process.
-            os.waitid(os.P_PID, self._process.pid, os.WEXITED | os.WNOWAIT)
-            status = self._stop()
+            wait(os.WEXITED | os.WNOWAIT)
+            note = Path(self._folder, _STALL_NOTE)
+            stall, status = note.read_bytes() if note.exists() else b"", self._stop()
+            if stall and status == -signal.SIGALRM:
+                raise mistakes.LabError(os.fsdecode(stall)) from None
             how = f"{signal.strsignal(-status)}" if status < 0 else f"exit status {status}"
             return WorkerDied(status == -signal.SIGALRM, f"the worker process died ({how})")
         if is_spent:
@@ -185,15 +198,15 @@ class Worker:
 
 
 class WorkerPool:
-    """Up to `size` workers, which take tasks in the order given."""
+    """Workers that take tasks in the order given."""
 
-    def __init__(self, size: int, make: Callable[[], Worker] = Worker) -> None:
-        self._workers = [make() for _ in range(size)]
+    def __init__(self, workers: Sequence[Worker]) -> None:
+        self._workers = workers
         # The last one used goes first, so that no more processes start than there is work for.
         self._idle: queue.LifoQueue[Worker] = queue.LifoQueue()
         for worker in self._workers:
             self._idle.put(worker)
-        self._threads = ThreadPoolExecutor(size)
+        self._threads = ThreadPoolExecutor(len(workers))
 
     def __enter__(self) -> Self:
         return self
@@ -244,8 +257,8 @@ _is_spent = threading.Event()
 
 
 class _Unpacker(pickle.Unpickler):
-    def persistent_load(self, parcel: tuple[bytes, bytes]) -> object:
-        key, data = parcel
+    def persistent_load(self, sent: tuple[bytes, bytes]) -> object:
+        key, data = sent
         if data:
             _received[key] = pickle.loads(data)
         return _received[key]
@@ -267,6 +280,25 @@ def timeout(seconds: float) -> Iterator[None]:
         signal.setitimer(signal.ITIMER_REAL, remaining)
 
 
+def limit_lab_code(call_timeout_s: float) -> None:
+    """In a worker, end the command if a function of the lab takes far longer than a call may."""
+    seconds = max(_LAB_CODE_SLOWDOWN * call_timeout_s, _MIN_LAB_CODE_S)
+    complaint = f"it did not return within {seconds:g} s; a longer --timeout gives it more"
+
+    @contextlib.contextmanager
+    def limited(function: object) -> Iterator[None]:
+        note = Path(sys.argv[1], _STALL_NOTE)
+        note.write_bytes(os.fsencode(mistakes.at_definition(function, complaint)))
+        try:
+            with timeout(seconds):
+                yield
+        finally:
+            note.unlink(missing_ok=True)
+
+    if _is_serving.is_set():
+        mistakes.while_in_lab = limited
+
+
 def retire() -> None:
     """Ask for a new process after the item at hand, as after a fault that spoils a GPU context."""
     _is_spent.set()
@@ -280,13 +312,17 @@ def serve() -> None:
     signal.signal(signal.SIGALRM, signal.SIG_DFL)
     cache.while_building = lambda: timeout(0)
     _is_serving.set()
+    pid = os.getpid()
     inbox: queue.SimpleQueue[bytes] = queue.SimpleQueue()
     threading.Thread(target=_listen, args=(requests, inbox), daemon=True).start()
     while True:
         try:
             function, context, items = _Unpacker(io.BytesIO(inbox.get())).load()
             for item in items:
-                replies.send((function(context, item), None, _is_spent.is_set()))
+                result = function(context, item)
+                if os.getpid() != pid:
+                    os._exit(0)  # A child that the lab forked must not answer too.
+                replies.send((result, None, _is_spent.is_set()))
                 if _is_spent.is_set():
                     break
         except BrokenPipeError:

@@ -6,7 +6,7 @@ import math
 import re
 import statistics
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
 from enum import StrEnum
 from typing import Any
 
@@ -114,6 +114,16 @@ class Outcome:
     error: float | None = None
     """The largest error against float64, relative to the result's scale."""
     launches: tuple[Launched, ...] = ()
+    finding: str = ""
+    """The kind of fault that the emulator found, such as "data race"."""
+    warnings: tuple[str, ...] = ()
+    """Whole sentences on what is amiss, though it fails only a strict run."""
+    doubts: tuple[str, ...] = ()
+    """Sentences that become warnings if every pass of the variant has them."""
+
+    @property
+    def title(self) -> str:
+        return self.finding or self.status.value
 
     @property
     def main_launch(self) -> Launched:
@@ -158,6 +168,9 @@ class Timing:
 class Trial:
     outcome: Outcome
     timing: Timing | None = None
+
+
+NOT_APPLICABLE = Trial(Outcome(Status.SKIPPED, "the variant does not apply"))
 
 
 @dataclass(frozen=True)
@@ -238,18 +251,32 @@ class Measurement:
 
 
 @dataclass(frozen=True)
-class BenchRun:
+class Run:
+    """What the record of every command holds."""
+
     version: str
     """Of kernellab."""
     created: str
     seed: int
+    _: KW_ONLY
+    notes: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
+    strict: bool = False
+
+    @property
+    def failed(self: Any) -> bool:
+        """Whether a check failed or, in a strict run, warned."""
+        return bool(self.failures or (self.strict and self.warnings))
+
+
+@dataclass(frozen=True)
+class BenchRun(Run):
     machine: Machine
     measurements: tuple[Measurement, ...]
     sources: dict[str, str] = field(default_factory=dict)
     """By lab, a hash of its Python file and of every kernel that it launched."""
     libraries: dict[str, str] = field(default_factory=dict)
     """The peers' versions."""
-    notes: tuple[str, ...] = ()
 
     @property
     def failures(self) -> list[tuple[Measurement, Row]]:
@@ -276,22 +303,26 @@ class Check:
     outcome: Outcome
     config: dict[str, Scalar] = field(default_factory=dict)
     reproduce: str = ""
-    """For a failure, the command that repeats it."""
+    """For a failure or a warning, the command that repeats it."""
 
 
 @dataclass(frozen=True)
-class VerifyRun:
-    version: str
-    created: str
-    seed: int
+class VerifyRun(Run):
     machines: tuple[Machine, ...]
     checks: tuple[Check, ...]
-    warnings: tuple[str, ...] = ()
-    notes: tuple[str, ...] = ()
+
+    def warnings_of(self, check: Check) -> list[str]:
+        """Those of the run's warnings that this check gave."""
+        given = (f"{check.lab}: {text}" for text in check.outcome.warnings + check.outcome.doubts)
+        return [warning for warning in given if warning in self.warnings]
 
     @property
     def failures(self) -> list[Check]:
-        return [check for check in self.checks if check.outcome.status.failed]
+        return [
+            check
+            for check in self.checks
+            if check.outcome.status.failed or (self.strict and self.warnings_of(check))
+        ]
 
     @property
     def executed(self) -> bool:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from kernellab.backends.emulator.records import SECTOR_BYTES, WARP_SIZE
-from kernellab.harness.records import Outcome, Scalar
+from kernellab.harness.records import Outcome, Run, Scalar
 
 
 @dataclass(frozen=True)
@@ -135,13 +135,9 @@ class Explanation:
 
 
 @dataclass(frozen=True)
-class ExplainRun:
-    version: str
-    created: str
-    seed: int
+class ExplainRun(Run):
     architecture: str
     explanations: tuple[Explanation, ...]
-    notes: tuple[str, ...] = ()
 
     @property
     def failures(self) -> list[Explanation]:

@@ -8,7 +8,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from kernellab.harness.records import Machine, Measurement, Row, Status, as_scalars
+from kernellab.harness.records import Machine, Measurement, Row, Run, Status, as_scalars
 
 UNSOUND = (Status.WRONG, Status.CRASHED)
 """A config that ends so on one workload wins on none. Other failures may be a matter of size."""
@@ -86,12 +86,8 @@ class Tuning:
 
 
 @dataclass(frozen=True)
-class TuneRun:
-    version: str
-    created: str
-    seed: int
+class TuneRun(Run):
     tunings: tuple[Tuning, ...]
-    notes: tuple[str, ...] = ()
 
     @property
     def failures(self) -> list[Contest]:

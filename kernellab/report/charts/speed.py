@@ -22,9 +22,9 @@ _MARKERS = "osD^vPX"
 
 
 def ladder(run: BenchRun, upto: str | None = None, *, whole: bool = False) -> Chart:
-    """The first workload's rungs as bars, against the peers and the limit.
+    """The first workload's variants as bars, against the peers and the limit.
 
-    `upto` stops at that rung, and leaves the peers out. `whole` shows a `host_timed` lab's whole
+    `upto` stops at that variant, and leaves the peers out. `whole` shows a `host_timed` lab's whole
     calls, as the host sees them.
     """
     each = first_measurement(run)
@@ -94,7 +94,7 @@ def _draw_bar(
 
 
 def configs(run: BenchRun, variant: str) -> Chart:
-    """A rung's launch configs on the first workload, as a heat map of time over the best one's."""
+    """A variant's launch configs on the first workload, as a heat map of time over the best."""
     each = first_measurement(run)
     rows = [row for row in each.configs(row_named(each, variant).name) if row.config]
     if not any(row.timing for row in rows):
@@ -138,7 +138,7 @@ def _natural(value: Scalar) -> tuple[float, str]:
 
 
 def bandwidth(run: BenchRun, names: Sequence[str] = (), *, joined: bool = True) -> Chart:
-    """Bytes moved per second against the workload's size, for these rungs and peers, or for all.
+    """Bytes moved per second against the workload's size, for these variants and peers, or for all.
 
     Turn `joined` off where the workloads differ in more than size.
     """
@@ -210,7 +210,7 @@ def _draw_series(
                 name = f"{each.lab} " * has_labs + shown_name(row)
                 series[name, row.is_peer].append(point(each, row))
     if not series:
-        raise ValueError(f"this run timed none of {', '.join(names) or 'its rungs'}")
+        raise ValueError(f"this run timed none of {', '.join(names) or 'its variants'}")
     styles = zip(series.items(), cycle(canvas.SERIES[:6]), cycle(_MARKERS))
     for ((name, is_peer), points), colour, marker in styles:
         axes.plot(

@@ -37,15 +37,15 @@ def accesses(
     request: int = 0,
     launch: int = -1,
 ) -> Chart:
-    """One warp's request, for each rung and access: its lanes, and the sectors or banks they hit.
+    """One warp's request, for each variant and access: its lanes, and their sectors or banks.
 
     An access is an array's name in the kernel, alone or as in "read x", "write x" or "atomic x".
     `request` counts the first traced block's requests of that kind.
     """
-    pairs = [(rung, each) for rung in _listed(variant) for each in _listed(access)]
+    pairs = [(name, each) for name in _listed(variant) for each in _listed(access)]
     chart = Chart(f"One warp of {', '.join(_listed(variant))} in memory", 0.3 + 1.55 * len(pairs))
-    for axes, (rung, each) in zip(chart.panels(len(pairs)), pairs, strict=True):
-        rows = _matching(result.trace(rung, config, launch), each)
+    for axes, (name, each) in zip(chart.panels(len(pairs)), pairs, strict=True):
+        rows = _matching(result.trace(name, config, launch), each)
         numbers = np.unique(rows["request"][rows["block"] == rows["block"].min()])
         if not -len(numbers) <= request < len(numbers):
             raise IndexError(f"there is no request {request}: the block made {len(numbers)}")
@@ -55,7 +55,7 @@ def accesses(
         finding = draw(axes, rows, _COLOURS[first["operation"]])
         _draw_lanes(axes, rows["thread"] % WARP_SIZE, _COLOURS[first["operation"]])
         what = f"{first['operation']} {first['argument']}"
-        canvas.title(axes, f"{_name(rung, config)}: {what}. {finding}")
+        canvas.title(axes, f"{_name(name, config)}: {what}. {finding}")
     chart.caption(_CAPTION)
     return chart
 
@@ -64,8 +64,8 @@ def _listed(names: Names) -> list[str]:
     return [names] if isinstance(names, str) else list(names)
 
 
-def _name(rung: str, config: Config) -> str:
-    return f"{rung} {settings_text(config or {})}".strip()
+def _name(name: str, config: Config) -> str:
+    return f"{name} {settings_text(config or {})}".strip()
 
 
 def _matching(trace: HostArray, access: str) -> HostArray:
@@ -170,10 +170,10 @@ def owners(
     """An array as rows of `width` elements, coloured by the warp of one block that touches each."""
     if min(width, itemsize) < 1 or (height is not None and height < 1):
         raise ValueError("width, itemsize and height must be at least 1")
-    rungs = _listed(variant)
-    chart = Chart(f"What one block of {', '.join(rungs)} touches", 0.5 + 1.75 * len(rungs))
-    for axes, rung in zip(chart.panels(len(rungs)), rungs, strict=True):
-        rows = _matching(result.trace(rung, config, launch), access)
+    names = _listed(variant)
+    chart = Chart(f"What one block of {', '.join(names)} touches", 0.5 + 1.75 * len(names))
+    for axes, name in zip(chart.panels(len(names)), names, strict=True):
+        rows = _matching(result.trace(name, config, launch), access)
         rows = rows[(rows["block"] == rows["block"].min()) & (rows["offset"] >= 0)][::-1]
         lines = height or int(rows["offset"].max()) // itemsize // width + 1
         if lines * width > _MAX_OWNED_CELLS:
@@ -195,7 +195,7 @@ def owners(
         axes.locator_params(integer=True, min_n_ticks=1)
         threads = units.count(len(np.unique(rows["thread"])), "thread")
         warps = units.count(len(np.unique(rows["thread"] // WARP_SIZE)), "warp")
-        canvas.title(axes, f"{_name(rung, config)}: {access}, by one block. {threads} in {warps}")
+        canvas.title(axes, f"{_name(name, config)}: {access}, by one block. {threads} in {warps}")
     chart.caption(f"{_CAPTION}. A colour for each warp; pale elements are left to others")
     return chart
 
@@ -204,13 +204,13 @@ def phases(
     result: ExplainResult, variant: Names, *, config: Config = None, launch: int = -1
 ) -> Chart:
     """Which of a block's threads touch memory between one barrier and the next."""
-    rungs = _listed(variant)
-    chart = Chart(f"Busy threads between the barriers of {', '.join(rungs)}", 3.1)
+    names = _listed(variant)
+    chart = Chart(f"Busy threads between the barriers of {', '.join(names)}", 3.1)
     colours = {"idle": "#f4f4f4", "shared memory": canvas.ORANGE, "global memory": canvas.BLUE}
-    for axes, rung in zip(chart.panels(1, len(rungs)), rungs, strict=True):
-        trace = result.trace(rung, config, launch)
+    for axes, name in zip(chart.panels(1, len(names)), names, strict=True):
+        trace = result.trace(name, config, launch)
         if not len(trace):
-            raise ValueError(f"{rung} left no trace: explain it on a smaller workload")
+            raise ValueError(f"{name} left no trace: explain it on a smaller workload")
         rows = trace[trace["block"] == trace["block"].min()]
         barriers = int(rows["barriers"].max())
         cells = np.zeros((barriers + 1, rows["thread"].max() + 1))
@@ -221,7 +221,7 @@ def phases(
         axes.hlines(np.arange(1, len(cells)) - 0.5, -0.5, cells.shape[1] - 0.5, "white", lw=1)
         canvas.open_frame(axes, "thread", "barriers passed")
         axes.locator_params(integer=True, min_n_ticks=1)
-        canvas.title(axes, f"{_name(rung, config)}: {units.count(barriers, 'barrier')}")
+        canvas.title(axes, f"{_name(name, config)}: {units.count(barriers, 'barrier')}")
     keys = [Patch(facecolor=colour, label=plain(name)) for name, colour in colours.items()]
     chart.legend(handles=keys, loc="outside right upper", frameon=False, fontsize=9)
     chart.caption(_CAPTION)

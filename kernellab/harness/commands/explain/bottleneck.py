@@ -9,9 +9,9 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from kernellab.backends.emulator.records import SECTOR_BYTES, WARP_SIZE
+from kernellab.harness.engine.machines import MULTIPROCESSORS
 from kernellab.harness.records.explain import Access, KernelModel
 
-MULTIPROCESSORS = 132
 SMALL_BYTES = 4 << 20
 """Below this a call's time is mostly its launches, so an idle GPU is no fault of the kernel's."""
 

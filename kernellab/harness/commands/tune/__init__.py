@@ -1,4 +1,4 @@
-"""A tuning run: every chosen rung, on every model of device at hand."""
+"""A tuning run: every chosen variant, on every model of device at hand."""
 
 from __future__ import annotations
 
@@ -7,34 +7,31 @@ import math
 import operator
 import time
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import groupby
 
-from kernellab import __version__
-from kernellab.harness.commands.bench import BenchOptions, Progress, now
-from kernellab.harness.commands.tune.fingerprint import code_digest, digest, rules_digest
+from kernellab.harness.commands.tune.fingerprint import digest
 from kernellab.harness.commands.tune.search import load_optuna
-from kernellab.harness.commands.tune.store import Store, StorePath, WinnerKey, store_path
-from kernellab.harness.commands.tune.sweep import Rung, Sweep
+from kernellab.harness.commands.tune.store import Store, StorePath, store_path
+from kernellab.harness.commands.tune.sweep import Sweep
 from kernellab.harness.engine.cluster import open_cluster
-from kernellab.harness.engine.runner import LocalStation, Station
-from kernellab.harness.engine.steps import TIMEOUTS_S, Job
+from kernellab.harness.engine.plan import Policy, Task, TimedOptions, plan
+from kernellab.harness.engine.runner import LocalRunner, Progress, Runner
 from kernellab.harness.lab import Config, Lab, Variant
 from kernellab.harness.lab.loading import Loaded
 from kernellab.harness.lab.mistakes import LabError
-from kernellab.harness.lab.selection import Selection, ladder, workload_points
-from kernellab.harness.process.shipping import pack
+from kernellab.harness.lab.selection import Point, Selection, workload_points
 from kernellab.harness.records import Machine
 from kernellab.harness.records.tune import TuneRun, config_key
+from kernellab.harness.records.warnings import gather_warnings
 
 MAX_TRIED_CONFIGS = 10_000
 
 
-@dataclass(frozen=True)
-class TuneOptions:
-    bench: BenchOptions
-    """Its back end, seed, threads and time-out apply."""
+@dataclass(frozen=True, kw_only=True)
+class TuneOptions(TimedOptions):
     trials: int | None = None
-    """Configs to try, for each rung."""
+    """Configs to try, for each variant."""
     seconds: float | None = None
     """For the whole search."""
     store: StorePath = None
@@ -42,6 +39,7 @@ class TuneOptions:
     scheduler: str | None = None
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         if self.trials is not None and not 1 <= operator.index(self.trials) <= MAX_TRIED_CONFIGS:
             raise ValueError(f"trials must be from 1 to {MAX_TRIED_CONFIGS:,}, not {self.trials}")
         if self.seconds is not None and not 0 < self.seconds < math.inf:
@@ -53,95 +51,64 @@ class TuneOptions:
 
 
 def run_tune(
-    loaded: Sequence[Loaded],
-    selection: Selection,
-    options: TuneOptions,
-    progress: Progress = lambda *_: None,
+    loaded: Sequence[Loaded], selection: Selection, options: TuneOptions, progress: Progress
 ) -> TuneRun:
-    labs = [each.lab for each in selection.choose_labs(loaded)]
+    def points(lab: Lab, machine: Machine) -> list[Point]:
+        return workload_points(lab, machine.backend, selection)
+
+    def configs(_: Loaded, variant: Variant, machine: Machine) -> list[Config]:
+        if variant.space and not variant.inaccurate:
+            chosen = list(filter(machine.has_threads_for, selection.choose_configs(variant)))
+            return _distinct(variant, chosen, options)
+        why = "is inaccurate on purpose" if variant.inaccurate else "lists no configs="
+        notes.append(f"{variant.name} {why}, so it was not tuned.")
+        return []
+
+    labs, tunings, warnings = selection.choose_labs(loaded), [], []
     if options.has_budget:
         load_optuna()
-    notes: list[str] = []
-    tunings = []
-    with Store(store_path(options.store)) as store, _stations(options, notes) as stations:
+    with Store(store_path(options.store)) as store, _open_runner(options) as runner:
         store.trim()
-        rungs = [
-            (station, rung)
-            for station in stations
-            for lab in labs
-            for rung in _plan(lab, selection, options, station.machine, notes)
-        ]
-        if not rungs:
-            raise LabError(" ".join(["Nothing that was chosen can be tuned here.", *notes]))
+        notes, policy = runner.notes, Policy("tuned", points, configs)
+        tasks = plan(labs, selection, runner.machines, options, policy, notes)
+        # All are made before any runs, so that an edit meanwhile mixes nothing up.
+        sweeps = [Sweep(part, runner, store, progress, options.strict) for part in _split(tasks)]
         left_s = options.seconds or math.inf
-        for done, (station, rung) in enumerate(rungs):
-            sweep = Sweep(rung, station, store, progress, fresh=options.fresh)
+        for done, sweep in enumerate(sweeps):
+            sweep.recall(fresh=options.fresh)
             began = time.monotonic()
             if options.has_budget:
-                share_s = left_s / (len(rungs) - done)
+                share_s = left_s / (len(sweeps) - done)
                 sweep.screen_within(options.trials or MAX_TRIED_CONFIGS, began + share_s)
             else:
                 sweep.screen_all()
             left_s -= time.monotonic() - began
             tuning = sweep.decide()
+            warnings += gather_warnings((tuning.lab, None, found) for found in sweep.outcomes())
             if tuning.contests:
                 tunings.append(tuning)
             else:
                 notes.append(f"{tuning.variant} applies to none of these workloads.")
-    seed = options.bench.seed
-    return TuneRun(__version__, now(), seed, tuple(tunings), tuple(dict.fromkeys(notes)))
+    return TuneRun(tunings=tuple(tunings), **options.run_fields(notes, warnings))
 
 
-def winner_key(lab: Lab, variant: Variant, machine: Machine) -> WinnerKey:
-    version = digest((code_digest(lab, variant), rules_digest(lab, variant)))
-    return WinnerKey(lab.name, variant.name, machine, version)
+def _open_runner(options: TuneOptions) -> contextlib.AbstractContextManager[Runner]:
+    if options.scheduler is None:
+        return LocalRunner(options.wanted(), options.environment())
+    return open_cluster(options.scheduler, options)
 
 
-@contextlib.contextmanager
-def _stations(options: TuneOptions, notes: list[str]) -> Iterator[Sequence[Station]]:
-    backend, environment = options.bench.backend, options.bench.environment()
-    if options.scheduler is not None:
-        with open_cluster(options.scheduler, backend, environment, notes) as stations:
-            yield stations
-    else:
-        with LocalStation(backend, environment) as station:
-            notes += station.notes
-            yield [station]
+def _split(tasks: Sequence[Task]) -> Iterator[list[Task]]:
+    """For each variant on each machine, its workloads with its configs alone."""
+    for _, group in groupby(tasks, lambda task: task.group):
+        workloads = list(group)
+        for _, configs in groupby(workloads[0].candidates, lambda candidate: candidate.name):
+            candidates = list(configs)
+            yield [replace(task, candidates=candidates) for task in workloads]
 
 
-def _plan(
-    lab: Lab, selection: Selection, options: TuneOptions, machine: Machine, notes: list[str]
-) -> Iterator[Rung]:
-    """Whatever is left out that the user might expect is added to `notes`."""
-    backend, bench = machine.backend, options.bench
-    workloads, _ = workload_points(lab, backend, selection)
-    if not ladder(lab, backend):
-        notes.append(f"{lab.name} has no {backend} rung.")
-        return
-    if not workloads:
-        notes.append(f"{lab.name} has no such workload on {backend}; see `kernellab list LAB`.")
-        return
-    job = Job(pack(lab), {}, bench.seed, machine, bench.timeout_s or TIMEOUTS_S[backend])
-    checks = Selection().choose_points(lab, lab.checks)
-    chosen = {point.number for point in workloads}
-    others = [p for p in workload_points(lab, backend, Selection())[0] if p.number not in chosen]
-    for variant in selection.choose_variants(lab, backend):
-        if variant.inaccurate or not variant.space:
-            why = "is inaccurate on purpose" if variant.inaccurate else "lists no configs="
-            notes.append(f"{variant.name} {why}, so it was not tuned.")
-        elif configs := _configs(variant, selection, options, machine):
-            counts = (lab.bytes, lab.flops)
-            study = digest((__version__, code_digest(lab, variant), counts, machine, bench.seed))
-            shelf, has_default = winner_key(lab, variant, machine), configs[0] == variant.default
-            yield Rung(shelf, study, job, configs, has_default, workloads, checks, others)
-
-
-def _configs(
-    variant: Variant, selection: Selection, options: TuneOptions, machine: Machine
-) -> list[Config]:
-    configs = [
-        config for config in selection.choose_configs(variant) if machine.has_threads_for(config)
-    ]
+def _distinct(variant: Variant, configs: list[Config], options: TuneOptions) -> list[Config]:
+    """Without repeats. Too many, or two that the store could not tell apart, are refused."""
     for name, values in variant.space.items():
         labels = {config_key({name: value}) for value in values}
         if len(labels) == len(values):

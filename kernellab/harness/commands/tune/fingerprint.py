@@ -1,7 +1,7 @@
-"""Hashes that change when what a rung computes may have changed, and otherwise stay.
+"""Hashes that change when what a variant computes may have changed, and otherwise stay.
 
 They follow functions through their bytecode, closures and the globals that they name, down to
-each kernel's text and headers. Line numbers, comments in Python and other rungs do not count.
+each kernel's text and headers. Line numbers, comments in Python and other variants do not count.
 """
 
 from __future__ import annotations
@@ -26,6 +26,7 @@ from kernellab.errors import CompileError
 from kernellab.harness.commands.tune.released import released_name, released_state
 from kernellab.harness.lab import Lab, Variant
 from kernellab.harness.lab.mistakes import PACKAGE_DIR, LabError, is_users
+from kernellab.harness.process.shipping import is_generated_member
 
 _PLAIN = (type(None), bool, int, float, str, bytes, tuple)
 _CachedFunction = type(cache(print))
@@ -110,6 +111,7 @@ class _Hasher(pickle.Pickler):
             name: member
             for name, member in vars(kind).items()
             if callable(member) or not name.startswith(("__", "_abc_"))
+            if not is_generated_member(member)
         }
         return kind.__qualname__, kind.__bases__, members
 
@@ -190,7 +192,7 @@ def _is_watched(package: str) -> bool:
 def _sources_in(folder: Path) -> Iterator[str]:
     for file in sorted([*folder.glob("*"), *folder.glob("*/*")]):
         if file.suffix.lower() in _SOURCE_SUFFIXES:
-            with contextlib.suppress(CompileError):  # What cannot be read is no rung's kernel.
+            with contextlib.suppress(CompileError):  # What cannot be read is no variant's kernel.
                 yield assemble(read_text(file), str(file), file.parent).digest
 
 

@@ -1,4 +1,4 @@
-"""The tuned config of a rung for this machine's device, from the store."""
+"""The tuned config of a variant for this machine's device, from the store."""
 
 from __future__ import annotations
 
@@ -7,16 +7,14 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from kernellab.backends.dtypes import as_dtype
-from kernellab.backends.registry import canonical_name
-from kernellab.errors import KernelLabError, UnavailableError
-from kernellab.harness.commands.tune import winner_key
-from kernellab.harness.commands.tune.store import Store, StorePath, store_path
-from kernellab.harness.engine.machines import probe
+from kernellab.errors import KernelLabError
+from kernellab.harness.commands.tune.store import Store, StorePath, WinnerKey, store_path
+from kernellab.harness.engine.machines import Wanted, choose_machines
 from kernellab.harness.lab import Config, Lab, Variant
 from kernellab.harness.lab.loading import Target, load
 from kernellab.harness.lab.mistakes import LabError
 from kernellab.harness.lab.selection import Selection, workload_points
-from kernellab.harness.records import Machine, Scalar, as_scalars
+from kernellab.harness.records import Scalar, as_scalars
 from kernellab.harness.records.tune import UNSOUND, Contest, best_single, config_key
 
 
@@ -29,20 +27,20 @@ def tuned_config(
     store: StorePath = None,
     default: Config | None = None,
 ) -> Config:
-    """What `tune` chose on this model of device, for the lab's last rung with configs or `variant`.
+    """What `tune` chose on this model of device, for `variant` or the last one that has configs.
 
     It is the best single config for the tuned workloads that agree with `parameters`, which for
-    one workload is its winner; otherwise, for those that the lab lists. Where the rung has not been
-    tuned since its last edit, `default` is returned, and without one a KernelLabError is raised.
+    one workload is its winner; otherwise, for those that the lab lists. If the variant has changed
+    since it was tuned, `default` is returned, and without one a KernelLabError is raised.
     """
-    machine = _machine(backend)
-    chosen, rung = _rung([each.lab for each in load(lab)], variant, machine.backend)
-    shelf, path = winner_key(chosen, rung, machine), store_path(store)
+    (machine,), _ = choose_machines(Wanted.for_timing(backend))
+    chosen, tuned = _last_tunable([each.lab for each in load(lab)], variant, machine.backend)
+    key, path = WinnerKey.of(chosen, tuned, machine), store_path(store)
     contests, is_stale = [], False
     if path.exists():
         with Store(path) as opened:
-            contests, is_stale = opened.contests(shelf), opened.has_other_version(shelf)
-    points, _ = workload_points(chosen, machine.backend, Selection())
+            contests, is_stale = opened.contests(key), opened.has_other_version(key)
+    points = workload_points(chosen, machine.backend, Selection())
     keys = {config_key(point.parameters) for point in points}
     listed = [each for each in contests if config_key(each.parameters) in keys]
     # Workloads may have been tuned in separate runs, none of which knew of the later failures.
@@ -55,7 +53,7 @@ def tuned_config(
     agreeing = _agreeing(contests, parameters) if parameters else ()
     best = best_single(agreeing or listed or contests, barred)
     if best is not None:
-        return {name: _original(rung, name, value) for name, value in best.row.config.items()}
+        return {name: _original(tuned, name, value) for name, value in best.row.config.items()}
     if default is not None:
         return default
     if contests:
@@ -63,27 +61,20 @@ def tuned_config(
     else:
         problem = "has changed since it was tuned" if is_stale else "has not been tuned"
     raise KernelLabError(
-        f"{rung.name} of {chosen.name} {problem} on {machine.summary()}, by {path}. "
+        f"{tuned.name} of {chosen.name} {problem} on {machine.summary()}, by {path}. "
         "Run `kernellab tune` on the lab, or pass default="
     )
 
 
-def _machine(backend: str | None) -> Machine:
-    for name in ("cuda", "cpu") if backend is None else (canonical_name(backend),):
-        if isinstance(found := probe(name), Machine):
-            return found
-    raise UnavailableError(found)
-
-
-def _rung(labs: Sequence[Lab], name: str | None, backend: str) -> tuple[Lab, Variant]:
+def _last_tunable(labs: Sequence[Lab], name: str | None, backend: str) -> tuple[Lab, Variant]:
     """From the first of a file's labs that has one."""
     for lab in labs:
-        for rung in reversed(
+        for variant in reversed(
             Selection(variants=[name] if name else ()).choose_variants(lab, backend)
         ):
-            if rung.space and not rung.inaccurate:
-                return lab, rung
-    raise LabError(f"{labs[0].name} has no {backend} rung{f' {name}' * bool(name)} with configs")
+            if variant.space and not variant.inaccurate:
+                return lab, variant
+    raise LabError(f"{labs[0].name} has no {backend} variant{f' {name}' * bool(name)} with configs")
 
 
 def _agreeing(contests: Sequence[Contest], parameters: Mapping[str, Any]) -> list[Contest]:
@@ -113,8 +104,8 @@ def _spelling(name: str, value: Any) -> object:
     return plain
 
 
-def _original(rung: Variant, name: str, stored: Scalar) -> Any:
+def _original(variant: Variant, name: str, stored: Scalar) -> Any:
     """A record holds a tuple, a dtype or a function as text."""
-    values = [*rung.space.get(name, ()), (rung.default or {}).get(name)]
+    values = [*variant.space.get(name, ()), (variant.default or {}).get(name)]
     key = config_key({name: stored})
     return next((each for each in values if config_key({name: each}) == key), stored)

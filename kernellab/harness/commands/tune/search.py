@@ -4,23 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from importlib import import_module
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
-from kernellab.errors import UnavailableError
+from kernellab.errors import require_extra
 from kernellab.harness.lab import Config
-
-
-def require_extra(module: str, extra: str, purpose: str) -> Any:
-    try:
-        return import_module(module)
-    except ImportError as error:
-        raise UnavailableError(
-            f'{purpose} ({error}). In the kernellab folder, run `pip install ".[{extra}]"`'
-        ) from None
 
 
 def load_optuna() -> Any:

@@ -12,6 +12,8 @@ from typing import Any, Self
 
 import platformdirs
 
+from kernellab.harness.commands.tune.fingerprint import code_digest, digest, rules_digest
+from kernellab.harness.lab import Lab, Variant
 from kernellab.harness.records import Machine, Outcome, Retiming, Row, Status, Trial
 from kernellab.harness.records.storage import ResultsError
 from kernellab.harness.records.stored_format import decode, encode
@@ -52,22 +54,27 @@ def store_path(given: StorePath) -> Path:
 
 @dataclass(frozen=True)
 class WinnerKey:
-    """Where a rung's winners are kept."""
+    """Where a variant's winners are kept."""
 
     lab: str
     variant: str
     machine: Machine
     digest: str
-    """Of the rung's code and rules."""
+    """Of the variant's code and rules."""
 
-    def key(self) -> tuple[str, ...]:
+    @classmethod
+    def of(cls, lab: Lab, variant: Variant, machine: Machine) -> WinnerKey:
+        version = digest((code_digest(lab, variant), rules_digest(lab, variant)))
+        return cls(lab.name, variant.name, machine, version)
+
+    def columns(self) -> tuple[str, ...]:
         # A winner outlives a new driver or compiler, though its trials do not.
         device = replace(self.machine, compiler="", driver="").summary()
         return self.lab, self.variant, device, self.digest
 
 
 class Store:
-    """A study is one version of a rung on one machine; a problem is a workload or a check."""
+    """A study is one version of a variant on one machine; a problem is a workload or a check."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
@@ -108,7 +115,7 @@ class Store:
     ) -> None:
         self._replace("trials", study, problem, config, timeout_s, record=trial)
 
-    def final(self, study: str, problem: str, entrants: str) -> Retiming | None:
+    def retiming(self, study: str, problem: str, entrants: str) -> Retiming | None:
         rows = self._run(
             "SELECT record FROM finals WHERE study = ? AND problem = ? AND entrants = ?",
             study,
@@ -117,8 +124,8 @@ class Store:
         )
         return self._read(Retiming, rows[0][0]) if rows else None
 
-    def add_final(self, study: str, problem: str, entrants: str, final: Retiming) -> None:
-        self._replace("finals", study, problem, entrants, record=final)
+    def add_retiming(self, study: str, problem: str, entrants: str, retiming: Retiming) -> None:
+        self._replace("finals", study, problem, entrants, record=retiming)
 
     def forget(self, study: str, problem: str) -> None:
         for table in ("trials", "finals"):
@@ -128,13 +135,13 @@ class Store:
         rows = self._run(
             "SELECT record FROM contests WHERE lab = ? AND variant = ? AND device = ? "
             "AND digest = ? ORDER BY rowid",
-            *winner_key.key(),
+            *winner_key.columns(),
         )
         return [self._read(Contest, record) for (record,) in rows]
 
     def has_other_version(self, winner_key: WinnerKey) -> bool:
         query = "SELECT 1 FROM contests WHERE lab = ? AND variant = ? AND device = ? LIMIT 1"
-        return bool(self._run(query, *winner_key.key()[:3]))
+        return bool(self._run(query, *winner_key.columns()[:3]))
 
     def add_contest(self, winner_key: WinnerKey, problem: str, contest: Contest) -> None:
         """Only what a lookup needs is kept."""
@@ -143,7 +150,7 @@ class Store:
             for row in contest.rows
         )
         self._replace(
-            "contests", *winner_key.key(), problem, record=replace(contest, rows=tuple(rows))
+            "contests", *winner_key.columns(), problem, record=replace(contest, rows=tuple(rows))
         )
 
     def trim(self) -> None:

@@ -1,4 +1,4 @@
-"""One rung on one station: screen its configs, check the leaders further, and let them race."""
+"""One variant on one machine: screen its configs, check the leaders further, and retime those."""
 
 from __future__ import annotations
 
@@ -6,56 +6,43 @@ import contextlib
 import itertools
 import math
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from kernellab.harness.commands.bench import Progress
-from kernellab.harness.commands.tune.fingerprint import digest
+from kernellab import __version__
+from kernellab.harness.commands.tune.fingerprint import code_digest, digest
 from kernellab.harness.commands.tune.search import Search
 from kernellab.harness.commands.tune.store import Store, WinnerKey
 from kernellab.harness.engine import steps
-from kernellab.harness.engine.runner import NOT_APPLICABLE, Station, Test, check_only
-from kernellab.harness.engine.steps import Candidate, Job
-from kernellab.harness.lab import Config
-from kernellab.harness.lab.selection import Point
-from kernellab.harness.records import Outcome, Retiming, Row, Trial, as_scalars
+from kernellab.harness.engine.plan import Task
+from kernellab.harness.engine.runner import Progress, Runner
+from kernellab.harness.lab.selection import Point, Selection, workload_points
+from kernellab.harness.records import NOT_APPLICABLE, Outcome, Retiming, Status, Trial
 from kernellab.harness.records.tune import UNSOUND, Contest, Tuning, config_key
 
 _LEADERS = 8
 _LEADING_RATIO = 1.25
 _COMPROMISES = 3
 _MIN_ROUND = 8
-
-
-@dataclass(frozen=True)
-class Rung:
-    """What to tune, fixed before anything runs, so that an edit meanwhile mixes nothing up."""
-
-    shelf: WinnerKey
-    study: str
-    job: Job
-    """Without parameters."""
-    configs: Sequence[Config]
-    has_default: bool
-    workloads: Sequence[Point]
-    checks: Sequence[Point]
-    others: Sequence[Point]
-    """The lab's workloads that were not chosen. Their stored trials can still bar a config."""
+_RETIMING_EFFORT = 3
 
 
 @dataclass(eq=False)
 class _Problem:
     """A workload or a check, and the trials on it by the number of their config."""
 
-    point: Point
+    task: Task
     kind: str
-    test: Test
     trials: dict[int, Trial] = field(default_factory=dict)
 
     @cached_property
     def key(self) -> str:
-        return digest((self.kind, sorted(self.point.parameters.items())))
+        return digest((self.kind, sorted(self.task.point.parameters.items())))
+
+    @property
+    def title(self) -> str:
+        return f"{self.task.candidates[0].name} on {self.kind} {self.task.point.label}"
 
     @property
     def applies(self) -> bool:
@@ -63,19 +50,44 @@ class _Problem:
 
 
 class Sweep:
+    """`workloads` have the same candidates, which are known here by their place among those."""
+
     def __init__(
-        self, rung: Rung, station: Station, store: Store, progress: Progress, *, fresh: bool
+        self,
+        workloads: Sequence[Task],
+        runner: Runner,
+        store: Store,
+        progress: Progress,
+        strict: bool,
     ) -> None:
-        self._rung, self._station, self._store, self._progress = rung, station, store, progress
-        self._workloads = [_Problem(p, "workload", steps.check_and_time) for p in rung.workloads]
-        self._checks = [_Problem(point, "case", check_only) for point in rung.checks]
-        self._others = [_Problem(p, "workload", steps.check_and_time) for p in rung.others]
+        def problem(point: Point, kind: str) -> _Problem:
+            moved = replace(first, point=point, job=replace(job, parameters=point.parameters))
+            return _Problem(moved, kind)
+
+        self._runner, self._store, self._progress, self._strict = runner, store, progress, strict
+        first, chosen = workloads[0], {task.point.number for task in workloads}
+        lab, job, self._seed = first.loaded.lab, first.job, first.job.seed
+        variant = lab.variants[first.candidates[0].name]
+        self._configs = [candidate.config for candidate in first.candidates]
+        self._winner_key = WinnerKey.of(lab, variant, job.machine)
+        judged = (code_digest(lab, variant), (lab.bytes, lab.flops))
+        self._study = digest((__version__, *judged, job.machine, job.seed))
+        self._workloads = [_Problem(task, "workload") for task in workloads]
+        self._checks = [problem(p, "case") for p in Selection().choose_points(lab, lab.checks)]
+        # The stored trials of workloads that were not chosen can still bar a config.
+        listed = workload_points(lab, job.machine.backend, Selection())
+        self._others = [problem(p, "workload") for p in listed if p.number not in chosen]
+
+    def recall(self, *, fresh: bool) -> None:
+        """Take in the stored trials or, if `fresh`, forget those that would be run."""
         stored = {}
         for problem in (*self._workloads, *self._checks, *self._others):
             if fresh and problem not in self._others:
-                store.forget(rung.study, problem.key)
-            stored[problem] = store.trials(rung.study, problem.key, rung.job.timeout_s)
-        for number, config in enumerate(rung.configs) if any(stored.values()) else ():
+                self._store.forget(self._study, problem.key)
+            stored[problem] = self._store.trials(
+                self._study, problem.key, problem.task.job.timeout_s
+            )
+        for number, config in enumerate(self._configs) if any(stored.values()) else ():
             key = config_key(config)
             for problem, known in stored.items():
                 if key in known:
@@ -83,13 +95,13 @@ class Sweep:
         self._reused = sum(len(each.trials) for each in self._applicable())
 
     def screen_all(self) -> None:
-        count = len(self._rung.configs)
+        count = len(self._configs)
         for workload in self._workloads:
             self._try(workload, range(count), count)
 
     def screen_within(self, max_configs: int, deadline: float) -> None:
         """Stored configs count towards `max_configs`. Each workload steers a round in turn."""
-        most = min(max_configs, len(self._rung.configs))
+        most = min(max_configs, len(self._configs))
         numbers = list(dict.fromkeys([0, *self._stored_best_first()]))[:most]
         # Setting a workload up is slow, so the first round is not the first config alone.
         numbers += self._propose(numbers, self._workloads[0], min(most, _MIN_ROUND))
@@ -112,7 +124,7 @@ class Sweep:
                 numbers += more
 
     def decide(self) -> Tuning:
-        """Each config that fails a check or its final makes room for the next in line."""
+        """Each config that fails a check or its retiming makes room for the next in line."""
         while True:
             barred = self._barred()
             entrants = self._entrants(barred)
@@ -121,23 +133,19 @@ class Sweep:
                 self._try(check, everyone, len(everyone))
             if self._barred() != barred:
                 continue
-            finals = {each: self._final(each, entrants[each]) for each in reversed(entrants)}
-            if all(trial.timing for final in finals.values() for trial in final.trials):
+            retimings = {each: self._retime(each, entrants[each]) for each in reversed(entrants)}
+            if all(trial.timing for retiming in retimings.values() for trial in retiming.trials):
                 break
-        contests = {
-            each: self._contest(each, entrants[each], finals[each], barred) for each in entrants
-        }
-        shelf = self._rung.shelf
-        for problem, contest in contests.items():
-            self._store.add_contest(shelf, problem.key, contest)
-        return Tuning(
-            shelf.lab,
-            shelf.variant,
-            shelf.machine,
-            len(self._rung.configs),
-            tuple(contests.values()),
-            self._reused,
-        )
+        contests = []
+        for problem, numbers in entrants.items():
+            contests.append(self._contest(problem, numbers, retimings[problem], barred))
+            self._store.add_contest(self._winner_key, problem.key, contests[-1])
+        key, space = self._winner_key, len(self._configs)
+        return Tuning(key.lab, key.variant, key.machine, space, tuple(contests), self._reused)
+
+    def outcomes(self) -> Iterator[Outcome]:
+        problems = (*self._workloads, *self._checks)
+        return (trial.outcome for problem in problems for trial in problem.trials.values())
 
     def _applicable(self) -> list[_Problem]:
         return [each for each in self._workloads if each.applies]
@@ -151,7 +159,7 @@ class Sweep:
 
     @cached_property
     def _search(self) -> Search:
-        return Search(self._rung.configs, self._rung.job.seed)
+        return Search(self._configs, self._seed)
 
     def _propose(self, tried: Sequence[int], guide: _Problem, goal: int) -> list[int]:
         times_us = {number: _time_us(guide.trials.get(number)) for number in tried}
@@ -163,30 +171,30 @@ class Sweep:
         untried = [number for number in numbers if number not in problem.trials]
         if not untried or not problem.applies:
             return
-        results = self._station.run(problem.test, self._job(problem), self._candidates(untried))
-        with contextlib.closing(results):
-            for place, trial in results:
+        step = steps.check if problem.kind == "case" else steps.check_and_time
+        candidates = [problem.task.candidates[number] for number in untried]
+        with contextlib.closing(self._runner.run(step, problem.task.job, candidates)) as trials:
+            for place, trial in trials:
                 self._keep(problem, untried[place], trial)
-                self._progress(min(len(problem.trials), total), total, self._title(problem))
+                self._progress(min(len(problem.trials), total), total, problem.title)
                 if trial == NOT_APPLICABLE or time.monotonic() > deadline:
                     return
 
     def _keep(self, problem: _Problem, number: int, trial: Trial) -> None:
-        rung, problem.trials[number] = self._rung, trial
-        key = config_key(rung.configs[number])
-        self._store.add_trial(rung.study, problem.key, key, rung.job.timeout_s, trial)
+        problem.trials[number], key = trial, config_key(self._configs[number])
+        self._store.add_trial(self._study, problem.key, key, problem.task.job.timeout_s, trial)
 
     def _barred(self) -> dict[int, Outcome]:
         """The configs that may win nowhere, and why."""
-        return {
-            number: replace(
-                outcome, message=f"on {each.kind} {each.point.label}: {outcome.message}"
-            )
-            for each in (*self._others, *self._workloads, *self._checks)
-            for number, trial in each.trials.items()
-            for outcome in [trial.outcome]
-            if outcome.status in UNSOUND or (outcome.status.failed and each.kind == "case")
-        }
+        barred = {}
+        for problem in (*self._others, *self._workloads, *self._checks):
+            for number, outcome in ((n, trial.outcome) for n, trial in problem.trials.items()):
+                if self._strict and outcome.warnings:
+                    outcome = replace(outcome, status=Status.WRONG, message=outcome.warnings[0])
+                if outcome.status in UNSOUND or (outcome.status.failed and problem.kind == "case"):
+                    where = f"on {problem.kind} {problem.task.point.label}"
+                    barred[number] = replace(outcome, message=f"{where}: {outcome.message}")
+        return barred
 
     def _entrants(self, barred: dict[int, Outcome]) -> dict[_Problem, list[int]]:
         """Each workload's leaders, the likeliest single configs, and the first for comparison."""
@@ -206,60 +214,35 @@ class Sweep:
             entrants[each] = sorted({0, *leaders, *compromises} & table.keys())
         return entrants
 
-    def _final(self, problem: _Problem, numbers: Sequence[int]) -> Retiming:
-        study = self._rung.study
-        entrants = digest([config_key(self._rung.configs[number]) for number in numbers])
-        if stored := self._store.final(study, problem.key, entrants):
+    def _retime(self, problem: _Problem, numbers: Sequence[int]) -> Retiming:
+        entrants = digest([config_key(self._configs[number]) for number in numbers])
+        if stored := self._store.retiming(self._study, problem.key, entrants):
             return stored
-        self._progress(0, len(numbers), f"the final of {self._title(problem)}")
-        final = self._station.final(self._job(problem), self._candidates(numbers))
-        for number, trial in zip(numbers, final.trials, strict=True):
+        self._progress(0, len(numbers), f"the finalists of {problem.title}")
+        finalists = [problem.task.candidates[number] for number in numbers]
+        retiming = self._runner.retime(problem.task.job, finalists, _RETIMING_EFFORT)
+        for number, trial in zip(numbers, retiming.trials, strict=True):
             if not trial.timing:
                 self._keep(problem, number, trial)
-        if all(trial.timing for trial in final.trials):
-            self._store.add_final(study, problem.key, entrants, final)
-        return final
+        if all(trial.timing for trial in retiming.trials):
+            self._store.add_retiming(self._study, problem.key, entrants, retiming)
+        return retiming
 
     def _contest(
-        self,
-        problem: _Problem,
-        entrants: Sequence[int],
-        final: Retiming,
-        barred: dict[int, Outcome],
+        self, problem: _Problem, entrants: list[int], retiming: Retiming, barred: dict[int, Outcome]
     ) -> Contest:
-        rung, numbers, rows = self._rung, sorted(problem.trials), []
-        retimed = dict(zip(entrants, final.trials, strict=True))
+        task, numbers, rows = problem.task, sorted(problem.trials), []
+        retimed = dict(zip(entrants, retiming.trials, strict=True))
         for number in numbers:
-            outcome, timing = problem.trials[number].outcome, problem.trials[number].timing
+            trial = problem.trials[number]
             if number in retimed:
-                timing = retimed[number].timing
-            elif timing and number in barred:
-                outcome, timing = barred[number], None
-            config, is_default = as_scalars(rung.configs[number]), rung.has_default and not number
-            rows.append(Row(rung.shelf.variant, outcome, config, timing, is_default=is_default))
-        point = problem.point
-        return Contest(
-            rung.shelf.lab,
-            point.label,
-            as_scalars(point.parameters),
-            final.moved_bytes,
-            tuple(rows),
-            rung.shelf.variant,
-            final.copy,
-            final.flops,
-            final.peak_flops,
-            number=point.number,
-            finalists=tuple(map(numbers.index, entrants)),
-        )
-
-    def _job(self, problem: _Problem) -> Job:
-        return replace(self._rung.job, parameters=problem.point.parameters)
-
-    def _candidates(self, numbers: Sequence[int]) -> list[Candidate]:
-        return [Candidate(self._rung.shelf.variant, self._rung.configs[n]) for n in numbers]
-
-    def _title(self, problem: _Problem) -> str:
-        return f"{self._rung.shelf.variant} on {problem.kind} {problem.point.label}"
+                trial = replace(trial, timing=retimed[number].timing)
+            elif trial.timing and number in barred:
+                trial = Trial(barred[number])
+            rows.append(task.row(task.candidates[number], trial))
+        measured = replace(task.measurement(rows, retiming), shipped=self._winner_key.variant)
+        finalists = tuple(map(numbers.index, entrants))
+        return Contest(**vars(measured), number=task.point.number, finalists=finalists)
 
 
 def _time_us(trial: Trial | None) -> float:

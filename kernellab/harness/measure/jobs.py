@@ -1,0 +1,60 @@
+"""What a worker is sent: a case of a lab on a machine, and the candidates to try there."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from kernellab.backends.cache import BoundedCache
+from kernellab.backends.registry import get_backend
+from kernellab.harness.lab import Config, Parameters, Variant
+from kernellab.harness.lab.mistakes import LabError
+from kernellab.harness.measure.buffers import GUARD_BYTES
+from kernellab.harness.measure.cases import Case
+from kernellab.harness.measure.loaded_case import LoadedCase
+from kernellab.harness.process.worker import limit_lab_code
+from kernellab.harness.records import Machine
+
+_cases: BoundedCache[Case] = BoundedCache(256, 64 << 20)
+
+
+@dataclass(frozen=True)
+class Job:
+    """A check or a workload of a lab, on a machine. Its methods run in the worker."""
+
+    lab: Any
+    """What `shipping.pack` gave, which is the Lab by the time a worker sees it."""
+    parameters: Parameters
+    seed: int
+    machine: Machine
+    timeout_s: float
+    truth: bytes = b""
+    """The reference's result, computed in another worker to save this one the wait."""
+
+    def case(self) -> Case:
+        limit_lab_code(self.timeout_s)
+        key = (self.lab, repr(self.parameters), self.seed)
+        if (case := _cases.get(key)) is None:
+            case = Case(self.lab, self.parameters, self.seed)
+            _cases.put(key, case, case.held_bytes)
+        return case
+
+    def load(self, case: Case, guard_bytes: int = GUARD_BYTES) -> LoadedCase:
+        try:
+            return LoadedCase(case, get_backend(self.machine.backend), self.timeout_s, guard_bytes)
+        except MemoryError as error:
+            raise LabError(f"{case.lab.name} does not fit in memory here: {error}") from None
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A variant at one config, or a peer."""
+
+    name: str
+    config: Config = field(default_factory=dict)
+    is_peer: bool = False
+
+    def variant_for(self, case: Case) -> Variant | None:
+        """The variant of this name, if it applies to the case."""
+        variant = case.lab.variants[self.name]
+        return variant if case.admits(variant) else None
