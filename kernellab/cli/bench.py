@@ -105,7 +105,9 @@ def bench(
             selection,
             chosen,
             progress,
-            lambda each: terminal.show(bench_tables.workload_report(each, max_configs), console),
+            lambda measured: terminal.show(
+                bench_tables.workload_report(measured, max_configs), console
+            ),
         )
     terminal.show(bench_tables.summary_report(run), console)
     recordings = recorded.recordings(run, loaded) if record else {}

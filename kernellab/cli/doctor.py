@@ -16,8 +16,11 @@ def doctor() -> None:
 
     findings = examine()
     tones: dict[str, Tone] = {"works": "plain", "missing": "warning", "broken": "bad"}
-    lines = [Line([each.part, each.state, each.detail], tones[each.state]) for each in findings]
+    lines = [
+        Line([finding.part, finding.state, finding.detail], tones[finding.state])
+        for finding in findings
+    ]
     columns = [Column(name, False) for name in ("part", "state", "detail")]
     terminal.show([Table(columns, lines)], terminal.open_console())
-    runs_kernels = any(each.state == "works" and each.is_backend for each in findings)
-    finish(any(each.state == "broken" for each in findings), runs_kernels)
+    runs_kernels = any(finding.state == "works" and finding.is_backend for finding in findings)
+    finish(any(finding.state == "broken" for finding in findings), runs_kernels)

@@ -9,6 +9,6 @@ def list_labs(targets: options.Targets = None) -> None:
     from kernellab.report import terminal
     from kernellab.report.lab_tables import lab_report, overview
 
-    labs = [each.lab for each in load(targets or ())]
+    labs = [loaded.lab for loaded in load(targets or ())]
     blocks = [block for lab in labs for block in lab_report(lab)] if targets else overview(labs)
     terminal.show(blocks, terminal.open_console())

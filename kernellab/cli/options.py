@@ -60,12 +60,12 @@ Markdown = Annotated[Path | None, output_option("--markdown", "Write the report 
 
 def names(given: Sequence[str] | None) -> list[str]:
     """An option may be repeated, or list several names with commas."""
-    return [name.strip() for each in given or () for name in each.split(",") if name.strip()]
+    return [name.strip() for text in given or () for name in text.split(",") if name.strip()]
 
 
 def settings(given: Sequence[str] | None) -> dict[str, Any]:
     """From "a=1", "a=1,b=2" or "a=1 b=2". A value is a literal, a shape like 8x64, or text."""
-    pairs = (pair for each in given or () for pair in _SETTING.findall(each.strip()) or [each])
+    pairs = (pair for text in given or () for pair in _SETTING.findall(text.strip()) or [text])
     parsed = {}
     for pair in pairs:
         name, equals, text = (part.strip() for part in pair.partition("="))

@@ -116,8 +116,8 @@ def _examine(lab: Lab, name: str, options: argparse.Namespace) -> None:
     backend = lab.variants[name].backend
     with sole_use(backend):
         timed = api.bench(lab, backend=backend, **common)
-    for each in timed.measurements:
-        display(plot.ladder(replace(timed, measurements=(each,))))
+    for measured in timed.measurements:
+        display(plot.ladder(replace(timed, measurements=(measured,))))
 
 
 def _verify(lab: Lab, name: str, is_cpu: bool, common: dict[str, Any]) -> VerifyResult:

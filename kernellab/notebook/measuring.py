@@ -30,7 +30,7 @@ from kernellab.report.results import BenchResult, Report
 
 def load(target: Target) -> Lab:
     """A fresh copy of a built-in lab or of a file's, to which a notebook can add variants."""
-    labs = [each.lab for each in loading.load(target)]
+    labs = [loaded.lab for loaded in loading.load(target)]
     named = [lab for lab in labs if lab.name == str(target).strip().lower()]
     if len(labs) > 1 and not named:
         raise LabError(f"{target} holds several labs: {', '.join(lab.name for lab in labs)}")
@@ -110,13 +110,13 @@ def _recorded(
     }
     missing = list(wanted)
     for run in sorted(on_gpus, key=lambda run: run.created, reverse=True):
-        found = {(each.lab, each.workload): each for each in run.measurements}
+        found = {(measured.lab, measured.workload): measured for measured in run.measurements}
         if not (missing := [key for key in wanted if key not in found]):
             parts = (_narrowed(found[key], variants, peers) for key, variants in wanted.items())
             return replace(run, measurements=tuple(parts))
     raise UnavailableError(f"there is no GPU here, and no recorded run of {': '.join(missing[0])}")
 
 
-def _narrowed(each: Measurement, variants: set[str], peers: bool) -> Measurement:
-    rows = (row for row in each.rows if (peers if row.is_peer else row.name in variants))
-    return replace(each, rows=tuple(rows))
+def _narrowed(measured: Measurement, variants: set[str], peers: bool) -> Measurement:
+    rows = (row for row in measured.rows if (peers if row.is_peer else row.name in variants))
+    return replace(measured, rows=tuple(rows))

@@ -21,30 +21,33 @@ _WHOLE_CALL_NOISE = 0.05
 
 def limit(run: BenchRun) -> Report:
     """The first workload's bytes, and how long a plain copy takes to move them."""
-    each = first_measurement(run)
-    if each.copy is None:
-        raise ValueError(f"this run timed no copy beside {each.workload}")
-    copy_us = each.copy.median_us
+    measured = first_measurement(run)
+    if measured.copy is None:
+        raise ValueError(f"this run timed no copy beside {measured.workload}")
+    copy_us = measured.copy.median_us
+    rate = measured.bytes / copy_us / 1e3
     text = (
-        f"{each.workload} must move {units.size(each.bytes)}. On {run.machine.device}, a copy "
-        f"moves as much in {units.figure(copy_us)} µs, at {each.bytes / copy_us / 1e3:,.0f} GB/s."
+        f"{measured.workload} must move {units.size(measured.bytes)}. On {run.machine.device}, "
+        f"a copy moves as much in {units.figure(copy_us)} µs, at {rate:,.0f} GB/s."
     )
-    if each.compute_us:
-        text += f" Its arithmetic, at the peak rate, would take {units.figure(each.compute_us)} µs."
+    if measured.compute_us:
+        text += (
+            f" Its arithmetic, at the peak rate, would take {units.figure(measured.compute_us)} µs."
+        )
     return Report([Note(text, "strong")])
 
 
 def step(run: BenchRun, variant: str, against: str | None = None, *, whole: bool = False) -> None:
     """Show the ladder up to a variant, and what it gained on `against` or on the one before it."""
-    each = first_measurement(run)
-    row, ladder = row_named(each, variant), each.ladder()
+    measured = first_measurement(run)
+    row, ladder = row_named(measured, variant), measured.ladder()
     earlier = [one for one in ladder[: ladder.index(row)] if one.timing]
-    before = row_named(each, against) if against else earlier[-1] if earlier else None
+    before = row_named(measured, against) if against else earlier[-1] if earlier else None
     text = f"{variant} takes {units.figure(time_us(row, whole))} µs"
     if before:
         text += f", {_comparison(before, row, whole)}"
-    if each.limit_us and not whole:
-        text += f". That is {units.times(row.time_us / each.limit_us)} the limit"
+    if measured.limit_us and not whole:
+        text += f". That is {units.times(row.time_us / measured.limit_us)} the limit"
     display(plot.ladder(run, variant, whole=whole), Report([Note(f"{text}.", "strong")]))
 
 
@@ -78,14 +81,14 @@ def claim(
     The claim is that `after` is faster, or with `gain_under`, that it gains less than that factor.
     """
     verdicts, lines = [], []
-    for each in run.measurements:
-        if {before, after} <= {row.name for row in each.rows if row.timing}:
-            old, new = row_named(each, before), row_named(each, after)
+    for measured in run.measurements:
+        if {before, after} <= {row.name for row in measured.rows if row.timing}:
+            old, new = row_named(measured, before), row_named(measured, after)
             times = time_us(old, whole), time_us(new, whole)
             gain, is_tie = times[0] / times[1], _is_tie(old, new, whole)
             verdicts.append(gain < gain_under if gain_under else gain > 1 and not is_tie)
             cells = [*map(units.figure, times), units.times(gain) + " (a tie)" * is_tie]
-            lines.append(Line([_name(run, each), *cells, "yes" if verdicts[-1] else "no"]))
+            lines.append(Line([_name(run, measured), *cells, "yes" if verdicts[-1] else "no"]))
     if not verdicts:
         raise ValueError(f"no workload of this run timed both {before} and {after}")
     verdict = f"It holds on {sum(verdicts)} of these {len(verdicts)} workloads."
@@ -97,19 +100,19 @@ def claim(
     return Report([Note(f"“{text}” {verdict}", tone), evidence, Note(f"{origin(run)}.", "quiet")])
 
 
-def _name(run: BenchRun, each: Measurement) -> str:
-    has_labs = any(other.lab != each.lab for other in run.measurements)
-    return f"{each.lab}: " * has_labs + each.workload
+def _name(run: BenchRun, measured: Measurement) -> str:
+    has_labs = any(other.lab != measured.lab for other in run.measurements)
+    return f"{measured.lab}: " * has_labs + measured.workload
 
 
 def scoreboard(run: BenchRun) -> Report:
     """A line for each workload: the last variant against the limit and the best peer."""
     lines = []
-    for each in run.measurements:
-        if ours := each.shipped_row():
-            peer = each.best_peer()
-            cells = [_name(run, each), units.figure(ours.time_us)]
-            cells.append(units.times(each.limit_us and ours.time_us / each.limit_us))
+    for measured in run.measurements:
+        if ours := measured.shipped_row():
+            peer = measured.best_peer()
+            cells = [_name(run, measured), units.figure(ours.time_us)]
+            cells.append(units.times(measured.limit_us and ours.time_us / measured.limit_us))
             cells += [peer.name, units.figure(peer.time_us)] if peer else ["", ""]
             cells.append(units.times(peer.time_us / ours.time_us if peer else None))
             is_behind = peer and peer.time_us < ours.time_us and not _is_tie(peer, ours, False)

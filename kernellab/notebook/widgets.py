@@ -23,15 +23,16 @@ def sliders(
     `result` comes from `kl.explain(..., all_configs=True)`, so moving a slider runs no kernel.
     """
     first = result[variant].config
-    configs = [each.config for each in result.explanations if each.variant == variant]
+    configs = [row.config for row in result.explanations if row.variant == variant]
     options: dict[str, list[Any]] = {
-        key: list(dict.fromkeys(each[key] for each in configs if key in each)) for key in first
+        key: list(dict.fromkeys(config[key] for config in configs if key in config))
+        for key in first
     }
     if not any(values[1:] for values in options.values()):
         raise ValueError(f"{variant} has one config here: explain it with all_configs=True")
     controls = {
         key: ipywidgets.SelectionSlider(
-            options=sorted(values) if all(type(each) is int for each in values) else values,
+            options=sorted(values) if all(type(item) is int for item in values) else values,
             value=first[key],
             description=key,
             continuous_update=False,

@@ -27,7 +27,9 @@ _LEGEND = (
 
 def bench_report(run: BenchRun, max_configs: int | None = None) -> list[Block]:
     """`max_configs` trims each variant's table of configs; 0 leaves those tables out."""
-    tables = (block for each in run.measurements for block in workload_report(each, max_configs))
+    tables = (
+        block for measured in run.measurements for block in workload_report(measured, max_configs)
+    )
     return [*tables, *summary_report(run)]
 
 
@@ -41,24 +43,26 @@ def once_report(title: str, row: Row) -> list[Block]:
 
 def _kernels(row: Row) -> str:
     launches = row.outcome.launches
-    return " + ".join(each.kernel + f" ×{each.count}" * (each.count > 1) for each in launches)
+    return " + ".join(
+        launched.kernel + f" ×{launched.count}" * (launched.count > 1) for launched in launches
+    )
 
 
-def workload_report(each: Measurement, max_configs: int | None = None) -> list[Block]:
-    work = f", {each.flops / 1e9:.3g} GFLOP" if each.flops else ""
+def workload_report(measured: Measurement, max_configs: int | None = None) -> list[Block]:
+    work = f", {measured.flops / 1e9:.3g} GFLOP" if measured.flops else ""
     blocks: list[Block] = [
-        Heading(f"{each.lab}: {each.workload} ({units.size(each.bytes)}{work})"),
-        ladder_table(each),
+        Heading(f"{measured.lab}: {measured.workload} ({units.size(measured.bytes)}{work})"),
+        ladder_table(measured),
     ]
     if max_configs != 0:
         variants = (
             row
-            for row in each.ladder()
-            if row.config or any(launch_cells(row)) or each.configs(row.name)[1:]
+            for row in measured.ladder()
+            if row.config or any(launch_cells(row)) or measured.configs(row.name)[1:]
         )
-        blocks += [config_table(each, row.name, max_configs) for row in variants]
+        blocks += [config_table(measured, row.name, max_configs) for row in variants]
     said = set()
-    for row in each.rows:
+    for row in measured.rows:
         outcome = row.outcome
         if not row.timing and (row.name, outcome.message) not in said:
             said.add((row.name, outcome.message))
@@ -68,9 +72,9 @@ def workload_report(each: Measurement, max_configs: int | None = None) -> list[B
     return blocks
 
 
-def ladder_table(each: Measurement) -> Table:
+def ladder_table(measured: Measurement) -> Table:
     """Each variant at one config, then the peers and the limit."""
-    rows = [*each.ladder(), *each.peers()]
+    rows = [*measured.ladder(), *measured.peers()]
     lines = []
     for row, rank in zip(rows, _ranks(rows), strict=True):
         timing = row.timing
@@ -78,7 +82,7 @@ def ladder_table(each: Measurement) -> Table:
         cells = [
             f"peer: {row.name}" if row.is_peer else row.name,
             settings_text(row.config),
-            *_speed_cells(each, row),
+            *_speed_cells(measured, row),
             units.error(row.outcome.error),
             units.size(timing.extra_bytes if timing else None),
             *map(units.figure, hosts),
@@ -86,11 +90,16 @@ def ladder_table(each: Measurement) -> Table:
             _kernels(row),
         ]
         lines.append(Line(cells, _tone(row, rank)))
-    if each.copy:
-        speeds = _rate_cells(each, each.copy)
+    if measured.copy:
+        speeds = _rate_cells(measured, measured.copy)
         lines.append(Line(["limit: copy", "", *speeds, *[""] * 9], "quiet"))
-    if each.compute_us:
-        speeds = [units.figure(each.compute_us), "", "", _gigaflops(each, each.compute_us)]
+    if measured.compute_us:
+        speeds = [
+            units.figure(measured.compute_us),
+            "",
+            "",
+            _gigaflops(measured, measured.compute_us),
+        ]
         lines.append(Line(["limit: arithmetic", "", *speeds, *[""] * 8], "quiet"))
     columns = [Column("variant", False), Column("config", False, is_optional=True), *_SPEED_COLUMNS]
     columns += [
@@ -104,9 +113,9 @@ def ladder_table(each: Measurement) -> Table:
     return Table(columns, lines).without_empty_columns()
 
 
-def config_table(each: Measurement, variant: str, max_configs: int | None = None) -> Table:
+def config_table(measured: Measurement, variant: str, max_configs: int | None = None) -> Table:
     """Fastest first. Trimmed, it keeps the leaders, the slowest, the default and the failures."""
-    every = sorted(each.configs(variant), key=lambda row: row.time_us)
+    every = sorted(measured.configs(variant), key=lambda row: row.time_us)
     timed = [row for row in every if row.timing]
     keys = list(dict.fromkeys(key for row in every for key in row.config))
     lines = []
@@ -116,10 +125,10 @@ def config_table(each: Measurement, variant: str, max_configs: int | None = None
         values = ",".join(str(row.config.get(key, "-")) for key in keys)
         remarks = _remarks(row, rank if len(timed) > 1 else "")
         cells = ["default" if row.is_default and not row.config else values or "-"]
-        cells += [*launch_cells(row), *_speed_cells(each, row), remarks]
+        cells += [*launch_cells(row), *_speed_cells(measured, row), remarks]
         lines.append(Line(cells, _tone(row, rank)))
     columns = [Column("config", False), *LAUNCH_COLUMNS, *_SPEED_COLUMNS, Column("", False)]
-    kernels = _kernels(next(row for row in each.ladder() if row.name == variant))
+    kernels = _kernels(next(row for row in measured.ladder() if row.name == variant))
     title = variant + (f" ({','.join(keys)})" if keys else "") + (f": {kernels}" if kernels else "")
     if len(lines) < len(every):
         title += f"; {len(lines)} of {len(every)} configs"
@@ -133,29 +142,29 @@ LAUNCH_COLUMNS = (
 _SPEED_COLUMNS = tuple(map(Column, ("µs", "±%", "GB/s", "GFLOP/s", "limit", "gain")))
 
 
-def _speed_cells(each: Measurement, row: Row) -> list[str]:
+def _speed_cells(measured: Measurement, row: Row) -> list[str]:
     if row.timing is None:
         return [""] * len(_SPEED_COLUMNS)
-    first = next((variant for variant in each.ladder() if variant.timing), row)
+    first = next((variant for variant in measured.ladder() if variant.timing), row)
     return [
-        *_rate_cells(each, row.timing),
-        _gigaflops(each, row.time_us),
-        units.percent(each.limit_us and each.limit_us / row.time_us),
+        *_rate_cells(measured, row.timing),
+        _gigaflops(measured, row.time_us),
+        units.percent(measured.limit_us and measured.limit_us / row.time_us),
         units.times(first.time_us / row.time_us),
     ]
 
 
-def _rate_cells(each: Measurement, timing: Timing) -> list[str]:
+def _rate_cells(measured: Measurement, timing: Timing) -> list[str]:
     spread = f"{100 * timing.spread:.1f}" if len(timing.samples_us) > 1 else "-"
     return [
         units.figure(timing.median_us),
         spread,
-        units.figure(each.bytes / timing.median_us / 1e3),
+        units.figure(measured.bytes / timing.median_us / 1e3),
     ]
 
 
-def _gigaflops(each: Measurement, time_us: float) -> str:
-    return units.figure(each.flops / time_us / 1e3 if each.flops else None)
+def _gigaflops(measured: Measurement, time_us: float) -> str:
+    return units.figure(measured.flops / time_us / 1e3 if measured.flops else None)
 
 
 def launch_cells(row: Row) -> list[str]:
@@ -199,12 +208,16 @@ def summary_report(run: BenchRun) -> list[Block]:
     """Each lab's last variant against the limit and the best peer, losses included."""
     blocks: list[Block] = [Heading("Summary"), Note(run.machine.summary())]
     if run.libraries:
-        blocks.append(Note(", ".join(f"{name} {each}" for name, each in run.libraries.items())))
-    labs = dict.fromkeys(each.lab for each in run.measurements)
-    groups = {lab: [each for each in run.measurements if each.lab == lab] for lab in labs}
+        blocks.append(
+            Note(", ".join(f"{name} {version}" for name, version in run.libraries.items()))
+        )
+    labs = dict.fromkeys(measured.lab for measured in run.measurements)
+    groups = {
+        lab: [measured for measured in run.measurements if measured.lab == lab] for lab in labs
+    }
     if len(groups) > 1:
         groups["(all)"] = list(run.measurements)
-    if any(each.bytes >= LARGE_BYTES or each.best_peer() for each in run.measurements):
+    if any(measured.bytes >= LARGE_BYTES or measured.best_peer() for measured in run.measurements):
         lines = [_summary_line(lab, group) for lab, group in groups.items()]
         names = ("rows", "large", "time/limit", "worst", "peer/ours", "worst", "losses")
         table = Table([Column("lab", False), *map(Column, names)], lines, "The last variant")
@@ -223,11 +236,11 @@ def summary_report(run: BenchRun) -> list[Block]:
 
 
 def _summary_line(lab: str, group: Sequence[Measurement]) -> Line:
-    shipped = [(each, row) for each in group if (row := each.shipped_row())]
+    shipped = [(measured, row) for measured in group if (row := measured.shipped_row())]
     over_limit = [
-        row.time_us / each.limit_us
-        for each, row in shipped
-        if each.limit_us and each.bytes >= LARGE_BYTES
+        row.time_us / measured.limit_us
+        for measured, row in shipped
+        if measured.limit_us and measured.bytes >= LARGE_BYTES
     ]
     ahead = [match.lead for match in matches(group)]
     cells = [lab, str(len(shipped)), str(len(over_limit))]
@@ -253,22 +266,27 @@ class Match(NamedTuple):
 
 def matches(group: Sequence[Measurement]) -> list[Match]:
     return [
-        Match(each, ours, peer)
-        for each in group
-        if (ours := each.shipped_row()) and (peer := each.best_peer())
+        Match(measured, ours, peer)
+        for measured in group
+        if (ours := measured.shipped_row()) and (peer := measured.best_peer())
     ]
 
 
 def lost_matches(group: Sequence[Measurement]) -> list[Match]:
     """The worst first."""
-    lost = (each for each in matches(group) if each.ours.time_us > _LOSS_RATIO * each.peer.time_us)
-    return sorted(lost, key=lambda each: each.lead)
+    lost = (
+        match for match in matches(group) if match.ours.time_us > _LOSS_RATIO * match.peer.time_us
+    )
+    return sorted(lost, key=lambda match: match.lead)
 
 
 def _losses(group: Sequence[Measurement]) -> Iterator[Block]:
     lines = [
-        Line([f"{each.lab}: {each.workload}", *map(units.figure, times_us), peer.name], "warning")
-        for each, ours, peer in lost_matches(group)
+        Line(
+            [f"{measured.lab}: {measured.workload}", *map(units.figure, times_us), peer.name],
+            "warning",
+        )
+        for measured, ours, peer in lost_matches(group)
         for times_us in [(ours.time_us, peer.time_us)]
     ]
     if lines:

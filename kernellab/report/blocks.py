@@ -64,5 +64,5 @@ Block = Heading | Note | Listing | Table
 
 
 def printable(text: str) -> str:
-    """With control characters spelt out, so that a name cannot drive a terminal or break XML."""
+    """Text with control characters spelt out, so that it cannot drive a terminal or break XML."""
     return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)

@@ -31,11 +31,16 @@ def compare_report(comparison: Comparison, *, detail: bool = False) -> list[Bloc
     title = f"The first {len(shown)} of {len(changes):,} rows" * (len(shown) < len(changes))
     blocks: list[Block] = [
         Heading(_headline(comparison)),
-        Note(", ".join(f"{counts[each]:,} {each}" for each in Verdict if counts[each]) + "."),
+        Note(
+            ", ".join(f"{counts[verdict]:,} {verdict}" for verdict in Verdict if counts[verdict])
+            + "."
+        ),
         Note(new) if old == new else Note(f"Old: {old}. New: {new}.", "warning"),
         Table(columns, list(map(_line, shown)), title).without_empty_columns(),
     ]
-    failures = [(each, each.failure) for each in shown if each.verdict.is_alarm and each.failure]
+    failures = [
+        (change, change.failure) for change in shown if change.verdict.is_alarm and change.failure
+    ]
     for change, failure in failures[: None if detail else _MAX_MESSAGES]:
         name = f"{change.row.name} {settings_text(change.row.config)}".strip()
         blocks.append(Note(f"{name} on {change.workload}: {failure.status}", "bad"))
@@ -63,7 +68,7 @@ def _config_text(change: Change) -> str:
     old, new = change.old_row.config, change.row.config
     if old == new:
         return settings_text(new)
-    return " to ".join(settings_text(each) or "default" for each in (old, new))
+    return " to ".join(settings_text(side) or "default" for side in (old, new))
 
 
 def _line(change: Change) -> Line:

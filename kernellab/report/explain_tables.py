@@ -28,11 +28,15 @@ def explain_report(run: ExplainRun) -> list[Block]:
         if len(modelled) > _MAX_DETAILED_ROWS:
             blocks.append(Note("Choose fewer variants or configs to see their lines.", "quiet"))
             blocks += [Note(f"{_name(row)}: {row.reason}") for row in modelled]
-            blocks += [part for row in modelled for each in row.kernels for part in _code(each)]
+            blocks += [part for row in modelled for kernel in row.kernels for part in _code(kernel)]
         else:
             blocks += [block for row in modelled for block in _details(row)]
         blocks += [block for row in rows if not row.kernels for block in _trouble(row)]
-    return [*blocks, Heading("This is a model"), *(Note(each, "quiet") for each in _caveats(run))]
+    return [
+        *blocks,
+        Heading("This is a model"),
+        *(Note(caveat, "quiet") for caveat in _caveats(run)),
+    ]
 
 
 def _name(row: Explanation) -> str:
@@ -83,7 +87,7 @@ def code_table(rows: Sequence[Explanation]) -> Table:
         kernel = row.main_kernel
         launch = [
             _name(row),
-            str(sum(each.launches for each in row.kernels)),
+            str(sum(kernel.launches for kernel in row.kernels)),
             *("×".join(map(str, sizes)) for sizes in (kernel.grid, kernel.block)),
         ]
         if (built := kernel.compilation) is None:
@@ -147,7 +151,7 @@ def _line_table(kernel: KernelModel) -> Table:
         is_poor = (used or 1) < 0.5 and access.sectors > 2 * access.requests
         return Line(cells, "warning" if is_poor or access.conflict_ways >= 2 else "plain")
 
-    busiest = sorted(kernel.accesses, key=lambda each: -each.wavefronts)[:_MAX_LINES]
+    busiest = sorted(kernel.accesses, key=lambda access: -access.wavefronts)[:_MAX_LINES]
     counts = ("requests", "sectors/req", "fetched", "used", "conflicts", "on one address", "idle")
     columns = [Column("line", False), Column("access", False), *map(Column, counts)]
     columns.append(Column("source", False, is_optional=True))

@@ -52,12 +52,17 @@ def as_csv(run: BenchRun) -> str:
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
     writer.writerow(_CSV_COLUMNS.split())
-    for each in run.measurements:
-        ladder = set(map(id, each.ladder()))
-        for row in each.rows:
+    for measured in run.measurements:
+        ladder = set(map(id, measured.ladder()))
+        for row in measured.rows:
             timing, outcome = row.timing, row.outcome
-            cells: list[object] = [run.machine.device, each.lab, each.workload, each.bytes]
-            cells += [each.limit_us, row.name, settings_text(row.config), row.is_peer]
+            cells: list[object] = [
+                run.machine.device,
+                measured.lab,
+                measured.workload,
+                measured.bytes,
+            ]
+            cells += [measured.limit_us, row.name, settings_text(row.config), row.is_peer]
             cells += [id(row) in ladder, outcome.status, outcome.error]
             if timing is None:
                 cells += [None] * 7

@@ -26,16 +26,18 @@ img { margin: 1em 0; }
 
 def bench_page(run: BenchRun, max_configs: int | None = None) -> str:
     """Every workload gets its tables. Of a long run, only the headline ones get charts too."""
-    charted = sorted(run.measurements, key=lambda each: not each.is_headline)
+    charted = sorted(run.measurements, key=lambda measured: not measured.is_headline)
     if len(charted) > _MAX_CHARTED_WORKLOADS:
-        charted = [each for each in charted[:_MAX_CHARTED_WORKLOADS] if each.is_headline]
+        charted = [
+            measured for measured in charted[:_MAX_CHARTED_WORKLOADS] if measured.is_headline
+        ]
     sections = [as_html(summary_report(run)) + "".join(map(Chart.html, _lab_charts(run)))]
-    for each in run.measurements:
-        heading, *tables = workload_report(each, max_configs)
-        charts = _workload_charts(run, each) if any(each is one for one in charted) else ()
+    for measured in run.measurements:
+        heading, *tables = workload_report(measured, max_configs)
+        charts = _workload_charts(run, measured) if any(measured is one for one in charted) else ()
         sections.append(as_html([heading]) + "".join(map(Chart.html, charts)) + as_html(tables))
     title = escaped(f"kernellab bench. {origin(run)}")
-    body = "\n".join(f"<section>{each}</section>" for each in sections)
+    body = "\n".join(f"<section>{section}</section>" for section in sections)
     return (
         '<!doctype html>\n<html lang="en">\n<meta charset="utf-8">\n'
         '<meta name="viewport" content="width=device-width">\n'
@@ -44,21 +46,25 @@ def bench_page(run: BenchRun, max_configs: int | None = None) -> str:
 
 
 def _lab_charts(run: BenchRun) -> Iterator[Chart]:
-    for lab in dict.fromkeys(each.lab for each in run.measurements):
-        timed = tuple(each for each in run.measurements if each.lab == lab and each.shipped_row())
+    for lab in dict.fromkeys(measured.lab for measured in run.measurements):
+        timed = tuple(
+            measured
+            for measured in run.measurements
+            if measured.lab == lab and measured.shipped_row()
+        )
         part = replace(run, measurements=timed)
-        if len({each.bytes for each in timed}) >= _MIN_SIZES_FOR_A_CURVE:
-            peers = (row.name for each in timed for row in each.peers())
+        if len({measured.bytes for measured in timed}) >= _MIN_SIZES_FOR_A_CURVE:
+            peers = (row.name for measured in timed for row in measured.peers())
             yield speed.bandwidth(part, [timed[0].shipped, *peers], joined=False)
-        if timed and all(each.compute_us and each.copy for each in timed):
+        if timed and all(measured.compute_us and measured.copy for measured in timed):
             yield speed.roofline(part)
 
 
-def _workload_charts(run: BenchRun, each: Measurement) -> Iterator[Chart]:
-    part = replace(run, measurements=(each,))
+def _workload_charts(run: BenchRun, measured: Measurement) -> Iterator[Chart]:
+    part = replace(run, measurements=(measured,))
     yield speed.ladder(part)
-    for row in each.ladder():
-        configs = each.configs(row.name)
+    for row in measured.ladder():
+        configs = measured.configs(row.name)
         if len(configs) > 1 and max(len(one.config) for one in configs) > 1:
             # A space that is too large to draw, or that failed throughout, still has its table.
             with contextlib.suppress(ValueError):

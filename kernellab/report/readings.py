@@ -12,14 +12,14 @@ def first_measurement(run: BenchRun) -> Measurement:
     return run.measurements[0]
 
 
-def row_named(each: Measurement, name: str) -> Row:
+def row_named(measured: Measurement, name: str) -> Row:
     """A variant at the config that stands for it, or a peer."""
-    rows = [*each.ladder(), *each.peers()]
+    rows = [*measured.ladder(), *measured.peers()]
     for row in rows:
         if row.name == name:
             return row
     known = ", ".join(row.name for row in rows)
-    raise ValueError(f"{name!r} did not run on {each.workload}; choose from {known}")
+    raise ValueError(f"{name!r} did not run on {measured.workload}; choose from {known}")
 
 
 def time_us(row: Row, whole: bool = False) -> float:

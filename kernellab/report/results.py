@@ -56,10 +56,12 @@ class BenchResult(_Result, BenchRun):
 
     def only(self, workload: str = "", *, lab: str | None = None) -> "BenchResult":
         """The part of the run whose workloads' labels hold this text, from one lab or all."""
-        of_lab = (each for each in self.measurements if lab in (None, each.lab))
-        if part := tuple(each for each in of_lab if label_holds(each.workload, workload)):
+        of_lab = (measured for measured in self.measurements if lab in (None, measured.lab))
+        if part := tuple(
+            measured for measured in of_lab if label_holds(measured.workload, workload)
+        ):
             return replace(self, measurements=part)
-        known = "; ".join(f"{each.lab}: {each.workload}" for each in self.measurements)
+        known = "; ".join(f"{measured.lab}: {measured.workload}" for measured in self.measurements)
         raise ValueError(f"this run has no such workload; choose from {known}")
 
 
@@ -77,7 +79,7 @@ class ExplainResult(_Result, ExplainRun):
         return explain_report(self)
 
     def __getitem__(self, variant: str) -> Explanation:
-        """Of a variant's first config."""
+        """The explanation of a variant's first config."""
         return self.explanations[self._find(variant, {})]
 
     def trace(
@@ -90,13 +92,15 @@ class ExplainResult(_Result, ExplainRun):
         return traces[launch]
 
     def _find(self, variant: str | None, config: Mapping[str, Any]) -> int:
-        for number, each in enumerate(self.explanations):
+        for number, explanation in enumerate(self.explanations):
             if (
-                variant in (None, each.variant)
-                and as_scalars(config).items() <= each.config.items()
+                variant in (None, explanation.variant)
+                and as_scalars(config).items() <= explanation.config.items()
             ):
                 return number
-        known = ", ".join(f"{each.variant} {each.config}" for each in self.explanations)
+        known = ", ".join(
+            f"{explanation.variant} {explanation.config}" for explanation in self.explanations
+        )
         raise KeyError(f"{variant} {dict(config)} was not explained; choose from {known}")
 
 

@@ -37,7 +37,7 @@ def config_text(row: Row) -> str:
 
 
 def standing(contest: Contest) -> dict[int, str]:
-    """Of the finalists, by the id of their row."""
+    """Each finalist's rank, by the id of its row."""
     ranks = {id(row): "finalist" for row in contest.leaders()}
     ranks |= {id(row): "tie" for row in contest.ties()}
     return ranks | {id(row): "winner" for row in contest.leaders()[:1]}
@@ -45,8 +45,8 @@ def standing(contest: Contest) -> dict[int, str]:
 
 def _tuning_report(tuning: Tuning, detail: bool) -> Iterator[Block]:
     contests = tuning.contests
-    tried = len({config_key(row.config) for each in contests for row in each.rows})
-    trials = units.count(sum(len(each.rows) for each in contests), "trial")
+    tried = len({config_key(row.config) for contest in contests for row in contest.rows})
+    trials = units.count(sum(len(contest.rows) for contest in contests), "trial")
     yield Heading(f"{tuning.lab}: {tuning.variant}")
     yield Note(tuning.machine.summary())
     yield Note(
@@ -54,7 +54,7 @@ def _tuning_report(tuning: Tuning, detail: bool) -> Iterator[Block]:
         f"{units.count(len(contests), 'workload')}: {trials}, {tuning.reused:,} from the store."
     )
     if detail or len(contests) <= _MAX_WORKLOADS_IN_FULL:
-        yield from (_contest_table(each, detail) for each in contests)
+        yield from (_contest_table(contest, detail) for contest in contests)
     yield from _failures(tuning, detail)
     columns = [Column("workload", False), Column("winner", False)]
     columns += map(Column, ("µs", "limit", "gain", "ties"))

@@ -21,7 +21,7 @@ _IDLE_S = 1.0
 
 
 @dataclass(frozen=True)
-class Lap:
+class GpuSample:
     start: Timestamp
     stop: Timestamp
     host_us: float
@@ -61,8 +61,8 @@ class Stopwatch:
                 break
             previous_us = elapsed_us
 
-    def queue(self, call: Callable[[], object], lead_us: float | None) -> Lap:
-        """The host gets `lead_us` to queue the call. With None, its time is part of the lap."""
+    def queue(self, call: Callable[[], object], lead_us: float | None) -> GpuSample:
+        """The host gets `lead_us` to queue the call. With None, its time is part of the sample."""
         start, stop = self._timestamp(), self._timestamp()
         with self._device:
             self._empty_l2(0)
@@ -76,13 +76,13 @@ class Stopwatch:
         host_us = (time.perf_counter() - began) * 1e6
         with self._device:
             stop.record()
-            return Lap(start, stop, host_us, start.has_passed())
+            return GpuSample(start, stop, host_us, start.has_passed())
 
-    def read_us(self, lap: Lap) -> float:
-        """Waits for the lap, which cannot be read again."""
+    def read_us(self, sample: GpuSample) -> float:
+        """Waits for the sample, which cannot be read again."""
         with self._device:
-            elapsed_us = lap.stop.since_us(lap.start)
-        self._spare += (lap.start, lap.stop)
+            elapsed_us = sample.stop.since_us(sample.start)
+        self._spare += (sample.start, sample.stop)
         self._last_used = time.monotonic()
         return elapsed_us
 

@@ -22,7 +22,7 @@ _ERROR_PER_SPREAD = 1.86
 _MIN_SAMPLES = 3
 _CPU_BURSTS = 3
 _ASSUMED_NOISE = {"cuda": 0.05, "cpu": 0.5}
-"""Of a row with too few samples to show its own."""
+"""The noise of a row with too few samples to show its own."""
 _JITTER_US = {"cuda": 0.5, "cpu": 10.0}
 """What the clock and the launch add in one process and not in the next."""
 
@@ -45,13 +45,13 @@ class Verdict(StrEnum):
 
 @dataclass(frozen=True)
 class Change:
-    """Of one config on one workload."""
+    """How one config's time on one workload has changed."""
 
     lab: str
     workload: str
     row: Row
     old_row: Row
-    """Of another config, if this is the change of a variant's default."""
+    """Has another config, if this is the change of a variant's default."""
     verdict: Verdict
     old_us: float | None
     new_us: float | None
@@ -74,7 +74,9 @@ class Comparison:
     @property
     def executed(self) -> bool:
         """Whether any row was timed on both sides, or has been fixed."""
-        return any(each.noise is not None or each.verdict is Verdict.FIXED for each in self.changes)
+        return any(
+            change.noise is not None or change.verdict is Verdict.FIXED for change in self.changes
+        )
 
 
 Sightings = Sequence[tuple[Measurement, Row]]
@@ -132,11 +134,11 @@ def _model(machine: Machine) -> object:
 def _by_row(runs: Sequence[BenchRun]) -> dict[tuple[object, object], list[tuple[Measurement, Row]]]:
     """Peers are not the code under test, and are left out."""
     found: dict[tuple[object, object], list[tuple[Measurement, Row]]] = defaultdict(list)
-    for each in (measurement for run in runs for measurement in run.measurements):
-        for row in each.rows:
+    for measured in (measurement for run in runs for measurement in run.measurements):
+        for row in measured.rows:
             if not row.is_peer:
-                place = (each.lab, row.name, frozenset(each.parameters.items()))
-                found[place, frozenset(row.config.items())].append((each, row))
+                place = (measured.lab, row.name, frozenset(measured.parameters.items()))
+                found[place, frozenset(row.config.items())].append((measured, row))
     return found
 
 
@@ -155,7 +157,9 @@ def _judge(
     old: Sightings, new: Sightings, threshold: float, backend: str, is_one_model: bool
 ) -> Change:
     old_timings, new_timings = ([r.timing for _, r in side if r.timing] for side in (old, new))
-    old_us, new_us = (_median_us(each) if each else None for each in (old_timings, new_timings))
+    old_us, new_us = (
+        _median_us(timings) if timings else None for timings in (old_timings, new_timings)
+    )
     had_failed, failure, noise = _failure(old), _failure(new), None
     if failure:
         verdict = Verdict.STILL_FAILING if had_failed else Verdict.NEWLY_FAILING
@@ -167,9 +171,11 @@ def _judge(
         verdict = _by_time(old_timings, new_timings, noise, threshold)
     else:
         verdict = Verdict.INCONCLUSIVE if old and new else Verdict.ADDED if new else Verdict.REMOVED
-    each, row = (new or old)[0]
+    measured, row = (new or old)[0]
     old_row = (old or new)[0][1]
-    return Change(each.lab, each.workload, row, old_row, verdict, old_us, new_us, noise, failure)
+    return Change(
+        measured.lab, measured.workload, row, old_row, verdict, old_us, new_us, noise, failure
+    )
 
 
 def _by_time(
@@ -186,8 +192,8 @@ def _by_time(
 
 
 def _noise(side: Sightings, backend: str) -> float:
-    """Of one side: what its samples show within a run, or its medians between runs."""
-    timed = [(row.timing, each.copy) for each, row in side if row.timing]
+    """One side's noise: what its samples show within a run, or its medians between runs."""
+    timed = [(row.timing, measured.copy) for measured, row in side if row.timing]
     within = statistics.median(_sampling_error(*pair, backend) for pair in timed)
     medians = [timing.median_us for timing, _ in timed]
     return max(within / math.sqrt(len(timed)), _gap(max(medians) / min(medians)))
@@ -207,7 +213,9 @@ def _drift(old: Sightings, new: Sightings) -> float:
     """How far the machine itself has moved, by the copy that was timed beside the row."""
     if old[0][0].bytes != new[0][0].bytes:
         return 0.0  # Copies of two sizes say nothing about the machine.
-    before, after = ([each.copy for each, _ in side if each.copy] for side in (old, new))
+    before, after = (
+        [measured.copy for measured, _ in side if measured.copy] for side in (old, new)
+    )
     return _gap(_median_us(after) / _median_us(before)) if before and after else 0.0
 
 
@@ -216,11 +224,11 @@ def _failure(side: Sightings) -> Outcome | None:
 
 
 def _median_us(timings: Sequence[Timing]) -> float:
-    return statistics.median(each.median_us for each in timings)
+    return statistics.median(timing.median_us for timing in timings)
 
 
 def _fastest_us(timings: Sequence[Timing]) -> float:
-    return min(min(each.samples_us) for each in timings)
+    return min(min(timing.samples_us) for timing in timings)
 
 
 def _gap(ratio: float) -> float:

@@ -97,7 +97,7 @@ class DaskRunner:
                         yield place, trial
 
     def retime(self, job: Job, finalists: Sequence[Candidate], effort: float) -> Retiming:
-        """On one worker, so that the finalists meet on the same device."""
+        """Retime on one worker, so that the finalists meet on the same device."""
         while True:
             addresses = self._addresses(job.machine)
             if answers := list(self._answers(_retime, [(job, finalists, effort)], addresses)):

@@ -224,13 +224,17 @@ def _values(key: str, values: Any) -> Sequence[Any]:
 
 def _parameter_list(what: str, given: Any) -> list[Parameters]:
     listed = list(given) if isinstance(given, Iterable) else [given]
-    for each in listed:
-        if not isinstance(each, Mapping):
-            raise TypeError(f"{what} must be a list of dicts, such as [dict(n=33)]; got {each!r}")
+    for parameters in listed:
+        if not isinstance(parameters, Mapping):
+            raise TypeError(
+                f"{what} must be a list of dicts, such as [dict(n=33)]; got {parameters!r}"
+            )
     return listed
 
 
 def _workloads(what: str, given: Any) -> Workloads:
     if isinstance(given, Mapping) and {variant_backend(key) for key in given} <= {"cuda", "cpu"}:
-        return {variant_backend(key): _parameter_list(what, each) for key, each in given.items()}
+        return {
+            variant_backend(key): _parameter_list(what, listed) for key, listed in given.items()
+        }
     return _parameter_list(what, given)

@@ -50,10 +50,10 @@ def load(targets: Target | Sequence[Target] = ()) -> list[Loaded]:
         targets = [targets]
     found: dict[str, Loaded] = {}
     for target in targets or built_in_files():
-        for each in _find(target):
-            known = found.setdefault(each.lab.name, each)
-            if known.lab is not each.lab and (known.file != each.file or each.file is None):
-                raise LabError(f"two labs are named {each.lab.name!r}; run them separately")
+        for loaded in _find(target):
+            known = found.setdefault(loaded.lab.name, loaded)
+            if known.lab is not loaded.lab and (known.file != loaded.file or loaded.file is None):
+                raise LabError(f"two labs are named {loaded.lab.name!r}; run them separately")
     return list(found.values())
 
 
@@ -70,8 +70,8 @@ def _find(target: Target) -> list[Loaded]:
     for file in (path, path / "lab.py", path / f"{path.name}.py", Path(f"{path}.py")):
         if file.is_file():
             return load_file(file.resolve())
-    families = (file for folder, file in files.items() if name.startswith(folder))
-    if labs := [each for file in families for each in load_file(file) if each.lab.name == name]:
+    families = (load_file(file) for folder, file in files.items() if name.startswith(folder))
+    if labs := [loaded for family in families for loaded in family if loaded.lab.name == name]:
         return labs
     raise LabError(f"{target} is not a file, nor one of the built-in labs ({', '.join(files)})")
 
@@ -79,7 +79,7 @@ def _find(target: Target) -> list[Loaded]:
 def load_file(file: Path) -> list[Loaded]:
     if file.suffix.lower() != ".py":
         raise LabError(f"{file} is not a lab: pass the Python file that declares a kl.Lab")
-    labs = {id(each): each for each in _execute(file).values() if isinstance(each, Lab)}
+    labs = {id(value): value for value in _execute(file).values() if isinstance(value, Lab)}
     if not labs:
         raise LabError(f"{file} declares no lab: it needs a line like `lab = kl.Lab(...)`")
     return [Loaded(lab, file, len(labs) > 1) for lab in labs.values()]

@@ -36,9 +36,9 @@ def describe(error: BaseException, function: object = None) -> str:
     if isinstance(error, SyntaxError) and error.filename:
         return _at(error.filename, error.lineno, error.text, f"{kind}: {error.msg}")
     what = str(error) if isinstance(error, KernelLabError) else f"{kind}: {error}"
-    frames = [each for each in traceback.extract_tb(error.__traceback__) if is_users(each.filename)]
-    if frames:
-        return _at(frames[-1].filename, frames[-1].lineno, frames[-1].line, what)
+    for frame in reversed(traceback.extract_tb(error.__traceback__)):
+        if is_users(frame.filename):
+            return _at(frame.filename, frame.lineno, frame.line, what)
     return at_definition(function, what)
 
 

@@ -92,13 +92,13 @@ class TiledArray(np.lib.mixins.NDArrayOperatorsMixin):
             return np.asarray(self).sum(axis, dtype, keepdims=keepdims, **rest)
         axes = normalize_axis_tuple(range(self.ndim) if axis is None else axis, self.ndim)
         tile = self.tile.astype(np.float64)
-        for each in axes:
-            tile = _sum_shifted(tile, self.shape[each], self.layout.strides[each])
-        shape = tuple(1 if each in axes else n for each, n in enumerate(self.shape))
+        for summed in axes:
+            tile = _sum_shifted(tile, self.shape[summed], self.layout.strides[summed])
+        shape = tuple(1 if place in axes else n for place, n in enumerate(self.shape))
         layout = Layout(shape, self.layout.strides, tile.dtype)
         totals = TiledArray(tile, self.base_size, self.offset, layout)
         if not keepdims:
-            totals = totals[tuple(0 if each in axes else slice(None) for each in range(self.ndim))]
+            totals = totals[tuple(0 if n in axes else slice(None) for n in range(self.ndim))]
         return totals if totals.size > _MAX_UNTILED_ELEMENTS else np.array(totals)[()]
 
     def __getattr__(self, name: str) -> Any:
@@ -120,9 +120,9 @@ class TiledArray(np.lib.mixins.NDArrayOperatorsMixin):
         return values if dtype is None else values.astype(dtype)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, /, *inputs: Any, **rest: Any) -> Any:
-        if any(isinstance(each, TiledArray) for each in rest.get("out", ())):
+        if any(isinstance(output, TiledArray) for output in rest.get("out", ())):
             raise TypeError("a large random_array cannot be changed in place; use np.asarray first")
-        values = (np.asarray(each) if isinstance(each, TiledArray) else each for each in inputs)
+        values = (np.asarray(value) if isinstance(value, TiledArray) else value for value in inputs)
         return getattr(ufunc, method)(*values, **rest)
 
     def _alias(self) -> HostArray:

@@ -27,7 +27,7 @@ def recordings(run: BenchRun, loaded: Sequence[Loaded]) -> dict[Path, BenchRun]:
 
 def runs_of(target: Target) -> dict[str, BenchRun]:
     """The runs recorded for a lab, by the name of their file, such as "h100"."""
-    folders = dict.fromkeys(_results_folder(each.file) for each in load(target) if each.file)
+    folders = dict.fromkeys(_results_folder(loaded.file) for loaded in load(target) if loaded.file)
     runs = {file.stem: read(file) for folder in folders for file in sorted(folder.glob("*.json"))}
     return {name: run for name, run in runs.items() if isinstance(run, BenchRun)}
 

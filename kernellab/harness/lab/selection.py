@@ -51,12 +51,11 @@ class Selection:
         return bool(self.dtypes or self.points or self.parameters)
 
     def choose_labs(self, loaded: Sequence[Loaded]) -> list[Loaded]:
-        _require("lab", self.labs, [each.lab.name for each in loaded])
-        chosen = [each for each in loaded if _matches(each.lab.name, self.labs)]
-        for each in chosen:
-            if not each.lab.variants:
-                raise LabError(f"the lab {each.lab.name} has no variant: add one with @lab.variant")
-        variants = [variant for each in chosen for variant in each.lab.variants.values()]
+        _require("lab", self.labs, [entry.lab.name for entry in loaded])
+        chosen = [entry for entry in loaded if _matches(entry.lab.name, self.labs)]
+        if empty := [entry.lab.name for entry in chosen if not entry.lab.variants]:
+            raise LabError(f"the lab {empty[0]} has no variant: add one with @lab.variant")
+        variants = [variant for entry in chosen for variant in entry.lab.variants.values()]
         _require("variant", self.variants, [variant.name for variant in variants])
         entries = [
             name for variant in variants for name in (*variant.space, *(variant.default or ()))
@@ -101,17 +100,11 @@ class Selection:
         return configs
 
     def choose_points(self, lab: Lab, listed: Sequence[Parameters]) -> list[Point]:
-        points = [Point(n, each, label(lab, each)) for n, each in enumerate(listed, 1)]
+        points = [Point(n, given, label(lab, given)) for n, given in enumerate(listed, 1)]
         dtypes = {as_dtype(name) for name in self.dtypes}
-        chosen = [
-            point
-            for point in points
-            if (
-                not self.points
-                or any(_names_point(point, each, len(points)) for each in self.points)
-            )
-            and (not dtypes or _dtype_of(point) in dtypes)
-        ]
+        chosen = [point for point in points if not dtypes or _dtype_of(point) in dtypes]
+        if self.points:
+            chosen = [p for p in chosen if any(_is_named(p, n, len(points)) for n in self.points)]
         if not self.parameters:
             return chosen
         given = _spelt_as_declared(lab, self.parameters)
@@ -120,11 +113,11 @@ class Selection:
 
 
 def _spelt_as_declared(lab: Lab, parameters: Parameters) -> Parameters:
-    """With the letter case that `inputs` uses. A name that it does not take is refused."""
+    """The parameters in the letter case that `inputs` uses. One that it lacks is refused."""
     declared = list(inspect.signature(lab.inputs).parameters.values())[1:]
-    if any(each.kind is each.VAR_KEYWORD for each in declared):
+    if any(parameter.kind is parameter.VAR_KEYWORD for parameter in declared):
         return parameters
-    names = [each.name for each in declared]
+    names = [parameter.name for parameter in declared]
     spellings = {_plain(name): name for name in names}
     for name in parameters:
         if _plain(name) not in spellings:
@@ -142,11 +135,11 @@ def workload_points(lab: Lab, backend: str, selection: Selection) -> list[Point]
     """The chosen workloads. A label that only another back end lists is run here all the same."""
     listed = _for_backend(lab.workloads, backend)
     headline = _for_backend(lab.headline or (), backend) or listed
-    every = [*listed, *(each for each in headline if each not in listed)]
+    every = [*listed, *(workload for workload in headline if workload not in listed)]
     points = selection.choose_points(lab, every)
-    labels = [each for each in selection.points if not _is_place(each, len(every))]
+    labels = [wanted for wanted in selection.points if not _is_place(wanted, len(every))]
     if labels and not points and isinstance(lab.workloads, Mapping):
-        others = [each for group in lab.workloads.values() for each in group]
+        others = [workload for group in lab.workloads.values() for workload in group]
         points = replace(selection, points=labels).choose_points(lab, others)
     return [replace(point, is_headline=point.parameters in headline) for point in points]
 
@@ -189,7 +182,7 @@ def _is_place(wanted: str | int, count: int) -> bool:
     return str(wanted).strip().isdecimal() and int(wanted) <= max(count, _MIN_SIZE - 1)
 
 
-def _names_point(point: Point, wanted: str | int, count: int) -> bool:
+def _is_named(point: Point, wanted: str | int, count: int) -> bool:
     if _is_place(wanted, count):
         return point.number == int(wanted)
     return label_holds(point.label, str(wanted))
@@ -209,7 +202,7 @@ def _readings(text: str) -> set[str]:
     text = text.lower().replace("×", "x").replace("→", "->")
     text = re.sub(r"\b(\d+)e(\d\d?)\b", lambda power: power[1] + "0" * int(power[2]), text)
     ungrouped = re.sub(r"(?<=\d)[,_](?=\d{3}(?!\d))", "", text)
-    return {_plain(re.sub(r"(?<=\d)[\s,x]+(?=\d)", "x", each)) for each in (text, ungrouped)}
+    return {_plain(re.sub(r"(?<=\d)[\s,x]+(?=\d)", "x", reading)) for reading in (text, ungrouped)}
 
 
 def _dtype_of(point: Point) -> object:

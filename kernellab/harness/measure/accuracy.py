@@ -74,11 +74,11 @@ def _largest_error(got: HostArray, truth: HostArray, scale: float) -> float:
         op_dtypes=(wide, wide),
         buffersize=_CHUNK_ELEMENTS,
     )
-    return float(np.max([0, *(_errors(each[0], each[1], scale).max() for each in chunks)]))
+    return float(np.max([0, *(_errors(chunk[0], chunk[1], scale).max() for chunk in chunks)]))
 
 
 def _rms(values: HostArray) -> float:
-    """Of the finite ones."""
+    """Root mean square of the finite values."""
     flat = np.abs(values).ravel() if values.dtype.kind == "c" else values.ravel("K")
     rms = float(np.sqrt(np.einsum("i,i", flat, flat) / max(flat.size, 1)))
     if _SQUARABLE[0] < rms < _SQUARABLE[1]:

@@ -35,7 +35,7 @@ def map_arrays(function: Callable[[Any], Any], value: Any) -> Any:
     if isinstance(value, np.ndarray | TiledArray):
         return function(value)
     if type(value) in (list, tuple):
-        return type(value)(map_arrays(function, each) for each in value)
+        return type(value)(map_arrays(function, item) for item in value)
     return value
 
 
@@ -71,10 +71,10 @@ class Case:
         if self.lab.outputs is None:
             results = self._reference(self.inputs, _copy)
             count = max(len(results) - len(self.lab.inplace), 0)
-            return tuple(np.empty(each.shape, each.dtype) for each in results[:count])
+            return tuple(np.empty(result.shape, result.dtype) for result in results[:count])
         with blame(self.lab.outputs):
             outputs = _as_tuple(self.lab.outputs(*self.inputs))
-        if not all(isinstance(each, np.ndarray | TiledArray) for each in outputs):
+        if not all(isinstance(output, np.ndarray | TiledArray) for output in outputs):
             raise _mistake(self.lab.outputs, "outputs must give an array, or a tuple of arrays")
         return outputs
 
@@ -114,14 +114,14 @@ class Case:
 
     @cached_property
     def tolerances(self) -> list[float]:
-        """For each result."""
+        """The error allowed in each result."""
         own = self.lab.tolerance
         if callable(own):
             with blame(own):
                 own = own(*self.inputs)
                 if own is not None:
                     check_tolerance(own)
-        return [default_tolerance(each.dtype) if own is None else own for each in self.results]
+        return [default_tolerance(result.dtype) if own is None else own for result in self.results]
 
     @cached_property
     def zeros_would_pass(self) -> bool:
@@ -139,7 +139,7 @@ class Case:
     def is_blank(self) -> bool:
         """Whether the true result is empty or all zeros, so that a pass shows nothing."""
         if self.lab.check is not None:
-            return not any(each.size for each in self.results)
+            return not any(result.size for result in self.results)
         return not any(piece.values.any() for piece in self.expected)
 
     def moved_bytes(self) -> int:
@@ -173,8 +173,10 @@ class Case:
     def _reference(self, inputs: Sequence[Any], copy: Callable[[Any], Any]) -> list[HostArray]:
         reference = self.lab.reference
         with blame(reference), np.errstate(all="ignore"):
-            results = [np.asarray(each) for each in _as_tuple(reference(*map_arrays(copy, inputs)))]
-        if not results or any(each.dtype.kind in "OSU" for each in results):
+            results = [
+                np.asarray(result) for result in _as_tuple(reference(*map_arrays(copy, inputs)))
+            ]
+        if not results or any(result.dtype.kind in "OSU" for result in results):
             raise _mistake(reference, "the reference must return an array, or a tuple of arrays")
         return results
 

@@ -51,14 +51,14 @@ _STATUSES = {
 
 def failure(error: BaseException, function: object = None) -> Outcome:
     """The row for what a variant raised."""
-    status = next((each for kind, each in _STATUSES.items() if isinstance(error, kind)), None)
+    status = next((status for kind, status in _STATUSES.items() if isinstance(error, kind)), None)
     if status is None:
         return Outcome(Status.ERROR, describe(error, function))
     return Outcome(status, str(error), finding=getattr(error, "kind", ""))
 
 
 class LoadedCase:
-    """With `guard_bytes=0` every allocation is exact, which is what a sanitizer needs."""
+    """A case's arrays between guard zones. A sanitizer needs `guard_bytes=0`: exact allocations."""
 
     def __init__(
         self, case: Case, backend: Backend, timeout_s: float = 0, guard_bytes: int = GUARD_BYTES
@@ -302,10 +302,10 @@ class LoadedCase:
         return replace(outcome, warnings=tuple(warnings), doubts=tuple(doubts))
 
     def _with_hint(self, outcome: Outcome, error: BaseException) -> Outcome:
-        """For the two slips whose cause lies far from the line that raises."""
+        """Add a hint for the two slips whose cause lies far from the line that raises."""
         case, hint = self.case, ""
-        is_widened = any(each.dtype == np.float64 for each in case.outputs) and not any(
-            each.dtype == np.float64 for each in arrays_in(case.inputs)
+        is_widened = any(output.dtype == np.float64 for output in case.outputs) and not any(
+            array.dtype == np.float64 for array in arrays_in(case.inputs)
         )
         if isinstance(error, TypeError) and "positional argument" in str(error):
             counts = f"{len(case.outputs)} and {len(case.inputs)}"

@@ -58,7 +58,7 @@ class HostMemory:
             filled += count
 
     def read(self, array: Array) -> HostArray:
-        """Not always a copy."""
+        """The array's values on the host, which is not always a copy."""
         return np.asarray(array)
 
     def digester(self, spans: Sequence[Array]) -> Callable[[], list[int]]:

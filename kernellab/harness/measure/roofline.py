@@ -45,7 +45,7 @@ def copies(backend: Backend, moved_bytes: int) -> list[TimedCall]:
 
 @cache
 def peak_flops(backend: Backend, dtype: DType) -> float:
-    """Of fused multiply-adds in float32 or float64, each counted as two. No tensor cores."""
+    """Flops per second in fused multiply-adds, each counted as two. No tensor cores."""
     name = f"kl_multiply_add<{c_name(dtype, backend.language)}, {_CHAINS}>"
     kernel, rounds = _kernel(backend.language, name), _ROUNDS[backend.language]
     is_gpu = backend.language == "cuda"

@@ -14,7 +14,7 @@ from functools import cache
 
 from kernellab.backends.base import Backend
 from kernellab.backends.cuda.backend import CudaBackend
-from kernellab.backends.cuda.timing import Lap, Stopwatch
+from kernellab.backends.cuda.timing import GpuSample, Stopwatch
 from kernellab.harness.process.worker import timeout
 from kernellab.harness.records import Timing
 
@@ -80,11 +80,11 @@ class Timer(ABC):
         if timed.lead_us is None and min(timed.samples_us) > self.budget_us:
             timed.wall_us = statistics.median(timed.samples_us)  # They are whole calls already.
             return
-        laps_us: list[float] = []
-        while not laps_us or (len(laps_us) < self.max_samples and sum(laps_us) < self.budget_us):
+        calls_us: list[float] = []
+        while not calls_us or (len(calls_us) < self.max_samples and sum(calls_us) < self.budget_us):
             with timeout(timeout_s):
-                laps_us.append(self._whole_call_us(timed))
-        timed.wall_us = statistics.median(laps_us)
+                calls_us.append(self._whole_call_us(timed))
+        timed.wall_us = statistics.median(calls_us)
 
     def _whole_call_us(self, timed: TimedCall) -> float:
         timed.restore()
@@ -103,10 +103,10 @@ class CpuTimer(Timer):
         # In bursts, since one library's threads spin for a while on the cores that the next needs.
         for turn in range(_MIN_SAMPLES):
             for timed, count in counts.items():
-                for lap in range(len(range(turn, count, _MIN_SAMPLES))):
+                for sample in range(len(range(turn, count, _MIN_SAMPLES))):
                     with timeout(timeout_s):
                         elapsed_us = self._whole_call_us(timed)
-                    if lap == 0 and elapsed_us < self.budget_us:
+                    if sample == 0 and elapsed_us < self.budget_us:
                         # That one met caches that others had filled.
                         with timeout(timeout_s):
                             elapsed_us = self._whole_call_us(timed)
@@ -133,12 +133,12 @@ class GpuTimer(Timer):
         for turn in range(max(counts.values(), default=0)):
             calls = [timed for timed, count in counts.items() if turn < count]
             self._random.shuffle(calls)  # So that none always follows the same neighbour.
-            # One lap at a time: in a deep queue, an H100 added up to 2 µs by a lap's place there.
+            # One at a time: in a deep queue, an H100 added up to 2 µs by a sample's place there.
             for timed in calls:
                 with timeout(timeout_s * self._MAX_TRIES):
-                    lap = self._queue(timed)
-                    timed.samples_us.append(self._stopwatch.read_us(lap))
-                timed.host_us.append(lap.host_us)
+                    sample = self._queue(timed)
+                    timed.samples_us.append(self._stopwatch.read_us(sample))
+                timed.host_us.append(sample.host_us)
 
     def retime(self, calls: Sequence[TimedCall], timeout_s: float, effort: float = 1) -> None:
         super().retime(calls, timeout_s, effort)
@@ -156,19 +156,19 @@ class GpuTimer(Timer):
         timed.call()
         return (time.perf_counter() - began) * 1e6
 
-    def _queue(self, timed: TimedCall) -> Lap:
+    def _queue(self, timed: TimedCall) -> GpuSample:
         for _ in range(self._MAX_TRIES):
             if timed.lead_us is None:
                 break
             timed.restore()
-            lap = self._stopwatch.queue(timed.call, timed.lead_us)
-            if not lap.was_late:
-                timed.lead_us = min(timed.lead_us, 1.5 * lap.host_us + 20)
-                return lap
-            if lap.host_us > max(_SLOW_US, 100 * timed.lead_us):
+            sample = self._stopwatch.queue(timed.call, timed.lead_us)
+            if not sample.was_late:
+                timed.lead_us = min(timed.lead_us, 1.5 * sample.host_us + 20)
+                return sample
+            if sample.host_us > max(_SLOW_US, 100 * timed.lead_us):
                 timed.lead_us = None  # The head start hid under 1% of it.
-                return lap
-            timed.lead_us = min(2 * max(lap.host_us, timed.lead_us), self._MAX_LEAD_US)
+                return sample
+            timed.lead_us = min(2 * max(sample.host_us, timed.lead_us), self._MAX_LEAD_US)
         timed.lead_us = None
         timed.restore()
         return self._stopwatch.queue(timed.call, None)

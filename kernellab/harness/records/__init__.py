@@ -44,7 +44,7 @@ class Status(StrEnum):
     INACCURATE = "inaccurate"
     """Outside the tolerance, as the variant declared that it would be."""
     COMPILED = "compiled"
-    """By NVRTC, and not run."""
+    """Compiled by NVRTC, and not run."""
     WRONG = "wrong"
     COMPILE_ERROR = "compile error"
     CRASHED = "crashed"
@@ -72,7 +72,7 @@ class Machine:
     architecture: str = ""
     driver: str = ""
     threads: int = 0
-    """Of the cpu back end."""
+    """How many the cpu back end uses."""
     multiprocessors: int = 0
     max_shared_bytes: int = 0
 
@@ -107,7 +107,7 @@ class Launched:
 
 @dataclass(frozen=True)
 class Outcome:
-    """Of checking one config on one case."""
+    """What checking one config on one case found."""
 
     status: Status
     message: str = ""
@@ -128,7 +128,7 @@ class Outcome:
     @property
     def main_launch(self) -> Launched:
         """The one with the most threads, which stands for the call in a table."""
-        return max(self.launches, key=lambda each: math.prod((*each.grid, *each.block)))
+        return max(self.launches, key=lambda launched: math.prod((*launched.grid, *launched.block)))
 
 
 @dataclass(frozen=True)
@@ -144,7 +144,7 @@ class Timing:
     """Memory taken beyond the output."""
 
     def __post_init__(self) -> None:
-        if not self.samples_us or not all(0 < each < float("inf") for each in self.samples_us):
+        if not self.samples_us or not all(0 < sample < float("inf") for sample in self.samples_us):
             raise ValueError(f"a timing needs positive samples, not {self.samples_us}")
 
     @property
@@ -255,7 +255,7 @@ class Run:
     """What the record of every command holds."""
 
     version: str
-    """Of kernellab."""
+    """The version of kernellab that made the run."""
     created: str
     seed: int
     _: KW_ONLY
@@ -280,15 +280,15 @@ class BenchRun(Run):
 
     @property
     def failures(self) -> list[tuple[Measurement, Row]]:
-        """Of variants. A peer that fails is shown, and fails nothing."""
-        rows = ((each, row) for each in self.measurements for row in each.rows)
-        return [(each, row) for each, row in rows if row.outcome.status.failed and not row.is_peer]
+        """The variants' rows that failed. A peer that fails is shown, and fails nothing."""
+        return [pair for pair in self._variants_rows() if pair[1].outcome.status.failed]
 
     @property
     def executed(self) -> bool:
-        return any(
-            row.timing and not row.is_peer for each in self.measurements for row in each.rows
-        )
+        return any(row.timing for _, row in self._variants_rows())
+
+    def _variants_rows(self) -> list[tuple[Measurement, Row]]:
+        return [(part, row) for part in self.measurements for row in part.rows if not row.is_peer]
 
 
 @dataclass(frozen=True)

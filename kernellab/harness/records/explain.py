@@ -52,7 +52,7 @@ class Access:
 
 @dataclass(frozen=True)
 class Compilation:
-    """By NVRTC, for the run's architecture."""
+    """What NVRTC made of a kernel, for the run's architecture."""
 
     registers: int
     spill_bytes: int
@@ -93,13 +93,13 @@ class KernelModel:
     compilation: Compilation | None = None
 
     def total(self, count: str, space: str | None = None, operation: str | None = None) -> int:
-        return sum(getattr(each, count) for each in self.select(space, operation))
+        return sum(getattr(access, count) for access in self.select(space, operation))
 
     def select(self, space: str | None = None, operation: str | None = None) -> list[Access]:
         return [
-            each
-            for each in self.accesses
-            if space in (None, each.space) and operation in (None, each.operation)
+            access
+            for access in self.accesses
+            if space in (None, access.space) and operation in (None, access.operation)
         ]
 
 
@@ -141,8 +141,8 @@ class ExplainRun(Run):
 
     @property
     def failures(self) -> list[Explanation]:
-        return [each for each in self.explanations if each.outcome.status.failed]
+        return [row for row in self.explanations if row.outcome.status.failed]
 
     @property
     def executed(self) -> bool:
-        return any(each.kernels for each in self.explanations)
+        return any(row.kernels for row in self.explanations)

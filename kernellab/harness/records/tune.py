@@ -54,9 +54,9 @@ class Compromise:
 
 def best_single(contests: Sequence[Contest], barred: Collection[str] = ()) -> Compromise | None:
     """The finalist whose worst loss is least, of those that passed on every workload."""
-    tables = [{config_key(row.config): row for row in each.rows} for each in contests]
-    finalists = (config_key(row.config) for each in contests for row in each.leaders())
-    best_us = [winner.time_us for each in contests if (winner := each.winner())]
+    tables = [{config_key(row.config): row for row in contest.rows} for contest in contests]
+    finalists = (config_key(row.config) for contest in contests for row in contest.leaders())
+    best_us = [winner.time_us for contest in contests if (winner := contest.winner())]
     if not contests or len(best_us) < len(contests):
         return None
     ratios = {

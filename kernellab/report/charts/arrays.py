@@ -19,14 +19,14 @@ _SHOWN_DEVIATION = 0.3
 
 def numbers(arrays: Arrays) -> Chart:
     """Small vectors and matrices side by side. Equal values get equal colours."""
-    grids = [np.atleast_2d(np.asarray(each, np.float64)) for each in arrays.values()]
-    if not grids or any(each.ndim > 2 or not 0 < each.size <= _MAX_NUMBERS for each in grids):
+    grids = [np.atleast_2d(np.asarray(array, np.float64)) for array in arrays.values()]
+    if not grids or any(grid.ndim > 2 or not 0 < grid.size <= _MAX_NUMBERS for grid in grids):
         raise ValueError(f"numbers takes vectors and matrices of 1 to {_MAX_NUMBERS} elements")
-    widths, height = [each.shape[1] + 1 for each in grids], max(map(len, grids))
+    widths, height = [grid.shape[1] + 1 for grid in grids], max(map(len, grids))
     cell_inches = min(0.45, canvas.WIDTH_INCHES / sum(widths))
     chart = Chart(f"The numbers of {', '.join(arrays)}", 0.45 + cell_inches * height)
     chart.set_figwidth(max(cell_inches * sum(widths), 3))
-    values = np.concatenate([each[np.isfinite(each)] for each in grids])
+    values = np.concatenate([grid[np.isfinite(grid)] for grid in grids])
     low, high = (values.min(), values.max()) if values.size else (0, 0)
     panels = chart.panels(1, len(grids), width_ratios=widths)
     for axes, name, grid in zip(panels, arrays, grids, strict=True):
@@ -44,9 +44,9 @@ def numbers(arrays: Arrays) -> Chart:
 
 def layouts(arrays: Arrays, axis: int = 1) -> Chart:
     """Each array's elements in the order of their addresses, coloured by index along `axis`."""
-    views = [np.asarray(each) for each in arrays.values()]
+    views = [np.asarray(array) for array in arrays.values()]
     places = [np.tensordot(x.strides, np.indices(x.shape), 1) // x.itemsize for x in views]
-    spans = [int(np.ptp(each)) + 1 if each.size else 0 for each in places]
+    spans = [int(np.ptp(place)) + 1 if place.size else 0 for place in places]
     if not views or not 0 < min(spans) <= max(spans) <= _MAX_ELEMENTS_IN_MEMORY:
         raise ValueError(f"layouts takes arrays that span 1 to {_MAX_ELEMENTS_IN_MEMORY} elements")
     chart = Chart(f"{', '.join(arrays)} in memory", 0.3 + 0.68 * len(views))
@@ -75,7 +75,7 @@ def layouts(arrays: Arrays, axis: int = 1) -> Chart:
 
 def images(arrays: Arrays, credit: str = "") -> Chart:
     """Images of shape (1, C, H, W) or (H, W), as uint8 or from 0 to 1, with no smoothing added."""
-    pictures = [np.asarray(each) for each in arrays.values()]
+    pictures = [np.asarray(array) for array in arrays.values()]
     pictures = [x[0].transpose(1, 2, 0) if x.ndim == 4 else x for x in pictures]
     if not pictures or any(x.ndim < 2 or x.shape[2:] not in ((), (1,), (3,)) for x in pictures):
         raise ValueError("images takes arrays of shape (1, 3, H, W), (1, 1, H, W) or (H, W)")
@@ -102,8 +102,8 @@ def errors(sizes: ArrayLike, results: Arrays, exact: ArrayLike) -> Chart:
     chart = Chart(f"Error against size of {', '.join(results)}", 3.5)
     (axes,) = chart.panels()
     truth = np.asarray(exact, np.float64)
-    for number, (name, each) in enumerate(results.items()):
-        error = abs(np.asarray(each, np.float64) / truth - 1)
+    for number, (name, picture) in enumerate(results.items()):
+        error = abs(np.asarray(picture, np.float64) / truth - 1)
         axes.plot(
             sizes,
             np.where(error > 0, error, np.nan),
@@ -122,8 +122,8 @@ def shuffles(samples: Arrays) -> Chart:
     """How often each value lands in each position, from a matrix with a permutation in each row."""
     chart = Chart(f"Where values land under {', '.join(samples)}", 3.3)
     panels = chart.panels(1, len(samples))
-    for axes, (name, each) in zip(panels, samples.items(), strict=True):
-        orders = np.asarray(each).astype(np.int64)
+    for axes, (name, sample) in zip(panels, samples.items(), strict=True):
+        orders = np.asarray(sample).astype(np.int64)
         if orders.ndim != 2 or not orders.size or (np.sort(orders) != range(orders.shape[1])).any():
             raise ValueError(f"each row of {name} must be a permutation of 0 to n - 1")
         draws, n = orders.shape

@@ -47,7 +47,7 @@ class Chart(Figure):
         self.supxlabel(plain(text), fontsize=8, color=GREY, x=0.995, ha="right")
 
     def png(self) -> bytes:
-        """With a palette, which takes a third of the bytes."""
+        """The chart as a PNG with a palette, which takes a third of the bytes."""
         canvas, file = FigureCanvasAgg(self), io.BytesIO()
         pixels, size = canvas.print_to_buffer()  # type: ignore[no-untyped-call]
         image = Image.frombytes("RGBA", size, pixels).convert("RGB")

@@ -27,15 +27,15 @@ def ladder(run: BenchRun, upto: str | None = None, *, whole: bool = False) -> Ch
     `upto` stops at that variant, and leaves the peers out. `whole` shows a `host_timed` lab's whole
     calls, as the host sees them.
     """
-    each = first_measurement(run)
-    rows = [*each.ladder(), *each.peers()]
-    last = row_named(each, upto) if upto else None
+    measured = first_measurement(run)
+    rows = [*measured.ladder(), *measured.peers()]
+    last = row_named(measured, upto) if upto else None
     rows = rows[: rows.index(last) + 1] if last else rows[:_MAX_BARS]
     times = [time_us(row, whole) if row.timing else math.nan for row in rows]
-    limit_us = None if whole else each.limit_us
+    limit_us = None if whole else measured.limit_us
     known = [time for time in (*times, limit_us or math.nan) if time > 0] or [1.0]
 
-    chart = Chart(f"Times of {each.lab} on {each.workload}", 1.25 + 0.29 * len(rows))
+    chart = Chart(f"Times of {measured.lab} on {measured.workload}", 1.25 + 0.29 * len(rows))
     (axes,) = chart.panels()
     what = "whole call, waiting included" if whole else "time"
     canvas.open_frame(axes, f"{what} (µs); shorter is better")
@@ -46,7 +46,7 @@ def ladder(run: BenchRun, upto: str | None = None, *, whole: bool = False) -> Ch
     else:
         axes.set_xlim(0, 1.5 * max(known))
     for place, (row, time) in enumerate(zip(rows, times, strict=True)):
-        is_featured = row is last if last else row.name == each.shipped
+        is_featured = row is last if last else row.name == measured.shipped
         _draw_bar(axes, place, row, time, limit_us, is_featured)
     if limit_us:
         axes.axvline(limit_us, color=canvas.INK, linestyle="--", linewidth=1, zorder=2)
@@ -60,7 +60,7 @@ def ladder(run: BenchRun, upto: str | None = None, *, whole: bool = False) -> Ch
         )
     axes.set_yticks(range(len(rows)), [plain(shown_name(row)) for row in rows])
     axes.set_ylim(len(rows) - 0.4, -1.2)
-    canvas.title(axes, f"{each.lab}: {each.workload}")
+    canvas.title(axes, f"{measured.lab}: {measured.workload}")
     chart.caption(origin(run))
     return chart
 
@@ -95,8 +95,8 @@ def _draw_bar(
 
 def configs(run: BenchRun, variant: str) -> Chart:
     """A variant's launch configs on the first workload, as a heat map of time over the best."""
-    each = first_measurement(run)
-    rows = [row for row in each.configs(row_named(each, variant).name) if row.config]
+    measured = first_measurement(run)
+    rows = [row for row in measured.configs(row_named(measured, variant).name) if row.config]
     if not any(row.timing for row in rows):
         raise ValueError(f"this run timed no launch configs of {variant}")
     keys = dict.fromkeys(key for row in rows for key in row.config)
@@ -112,7 +112,7 @@ def configs(run: BenchRun, variant: str) -> Chart:
         raise ValueError("a heat map has at most {} by {} cells".format(*_MAX_CELLS))
     worst = max(2, *(row.time_us / best_us for row in rows if row.timing))
 
-    chart = Chart(f"Launch configs of {variant} on {each.workload}", 1.15 + 0.46 * len(lines))
+    chart = Chart(f"Launch configs of {variant} on {measured.workload}", 1.15 + 0.46 * len(lines))
     (axes,) = chart.panels()
     for (line, column), row in cells.items():
         x, y, ratio = columns.index(column), lines.index(line), row.time_us / best_us
@@ -128,7 +128,7 @@ def configs(run: BenchRun, variant: str) -> Chart:
     names = (settings_text(dict(zip(others, line, strict=True))) for line in lines)
     axes.set_yticks(range(len(lines)), list(map(plain, names)))
     axes.tick_params(length=0)
-    canvas.title(axes, f"{variant}: {each.workload}")
+    canvas.title(axes, f"{variant}: {measured.workload}")
     chart.caption(origin(run))
     return chart
 
@@ -145,14 +145,16 @@ def bandwidth(run: BenchRun, names: Sequence[str] = (), *, joined: bool = True) 
     chart = Chart(f"Bandwidth of {first_measurement(run).lab} against size", 3.7)
     (axes,) = chart.panels()
     canvas.log_log(axes, "bytes that must move (MB)", "bandwidth (GB/s); higher is better")
-    _draw_series(axes, run, names, lambda each, row: _rate(each, row.time_us), joined)
-    copies = sorted(_rate(each, each.copy.median_us) for each in run.measurements if each.copy)
+    _draw_series(axes, run, names, lambda measured, row: _rate(measured, row.time_us), joined)
+    copies = sorted(
+        _rate(measured, measured.copy.median_us) for measured in run.measurements if measured.copy
+    )
     _draw_limit(axes, copies, "limit: copy")
     return _finish(chart, axes, run, "bandwidth against size")
 
 
-def _rate(each: Measurement, elapsed_us: float) -> tuple[float, float]:
-    return each.bytes / 1e6, each.bytes / elapsed_us / 1e3
+def _rate(measured: Measurement, elapsed_us: float) -> tuple[float, float]:
+    return measured.bytes / 1e6, measured.bytes / elapsed_us / 1e3
 
 
 def scaling(
@@ -160,9 +162,9 @@ def scaling(
 ) -> Chart:
     """Time against a numeric parameter of the workloads. `whole` is as in `ladder`."""
 
-    def point(each: Measurement, row: Row) -> tuple[float, float]:
-        if not isinstance(value := each.parameters.get(parameter), int | float):
-            raise ValueError(f"{each.workload} has no number named {parameter!r}")
+    def point(measured: Measurement, row: Row) -> tuple[float, float]:
+        if not isinstance(value := measured.parameters.get(parameter), int | float):
+            raise ValueError(f"{measured.workload} has no number named {parameter!r}")
         return value, time_us(row, whole)
 
     chart = Chart(f"Time of {first_measurement(run).lab} against {parameter}", 3.7)
@@ -174,21 +176,27 @@ def scaling(
 
 def roofline(run: BenchRun, names: Sequence[str] = ()) -> Chart:
     """Arithmetic per second against arithmetic per byte, under the roofs that the run measured."""
-    counted = [each for each in run.measurements if each.flops and each.peak_flops and each.copy]
+    counted = [
+        measured
+        for measured in run.measurements
+        if measured.flops and measured.peak_flops and measured.copy
+    ]
     if not counted or len(counted) < len(run.measurements):
         raise ValueError("a roofline needs a lab that declares flops=")
-    peak = max(each.peak_flops or 0 for each in counted) / 1e9
-    slope = max(_rate(each, each.copy.median_us)[1] for each in counted if each.copy)
+    peak = max(measured.peak_flops or 0 for measured in counted) / 1e9
+    slope = max(
+        _rate(measured, measured.copy.median_us)[1] for measured in counted if measured.copy
+    )
 
-    def point(each: Measurement, row: Row) -> tuple[float, float]:
-        return (each.flops or 0) / each.bytes, (each.flops or 0) / row.time_us / 1e3
+    def point(measured: Measurement, row: Row) -> tuple[float, float]:
+        return (measured.flops or 0) / measured.bytes, (measured.flops or 0) / row.time_us / 1e3
 
     chart = Chart(f"Roofline of {counted[0].lab}", 3.7)
     (axes,) = chart.panels()
     canvas.log_log(axes, "arithmetic per byte (FLOP/B)", "GFLOP/s; higher is better")
     _draw_series(axes, run, names, point, joined=False)
     ridge = peak / slope
-    places = [ridge, *((each.flops or 0) / each.bytes for each in counted)]
+    places = [ridge, *((measured.flops or 0) / measured.bytes for measured in counted)]
     left, right = min(places) / 5, max(places) * 5
     _draw_limit(axes, [(left, left * slope), (ridge, peak)], f"memory: {slope:,.0f} GB/s")
     axes.plot([ridge, right], [peak, peak], color=canvas.INK, label=f"peak: {peak:,.0f} GFLOP/s")
@@ -202,13 +210,13 @@ def _draw_series(
     point: Callable[[Measurement, Row], tuple[float, float]],
     joined: bool = True,
 ) -> None:
-    has_labs = len({each.lab for each in run.measurements}) > 1
+    has_labs = len({measured.lab for measured in run.measurements}) > 1
     series = defaultdict(list)
-    for each in run.measurements:
-        for row in (*each.ladder(), *each.peers()):
+    for measured in run.measurements:
+        for row in (*measured.ladder(), *measured.peers()):
             if row.timing and (not names or row.name in names):
-                name = f"{each.lab} " * has_labs + shown_name(row)
-                series[name, row.is_peer].append(point(each, row))
+                name = f"{measured.lab} " * has_labs + shown_name(row)
+                series[name, row.is_peer].append(point(measured, row))
     if not series:
         raise ValueError(f"this run timed none of {', '.join(names) or 'its variants'}")
     styles = zip(series.items(), cycle(canvas.SERIES[:6]), cycle(_MARKERS))

@@ -42,10 +42,10 @@ def accesses(
     An access is an array's name in the kernel, alone or as in "read x", "write x" or "atomic x".
     `request` counts the first traced block's requests of that kind.
     """
-    pairs = [(name, each) for name in _listed(variant) for each in _listed(access)]
+    pairs = [(name, one_access) for name in _listed(variant) for one_access in _listed(access)]
     chart = Chart(f"One warp of {', '.join(_listed(variant))} in memory", 0.3 + 1.55 * len(pairs))
-    for axes, (name, each) in zip(chart.panels(len(pairs)), pairs, strict=True):
-        rows = _matching(result.trace(name, config, launch), each)
+    for axes, (name, one_access) in zip(chart.panels(len(pairs)), pairs, strict=True):
+        rows = _matching(result.trace(name, config, launch), one_access)
         numbers = np.unique(rows["request"][rows["block"] == rows["block"].min()])
         if not -len(numbers) <= request < len(numbers):
             raise IndexError(f"there is no request {request}: the block made {len(numbers)}")
@@ -73,7 +73,7 @@ def _matching(trace: HostArray, access: str) -> HostArray:
     rows: HostArray = trace[trace["argument"] == argument]
     rows = rows[rows["operation"] == operation[0].lower()] if operation else rows
     if not len(rows):
-        known = sorted({" ".join(each) for each in trace[["operation", "argument"]].tolist()})
+        known = sorted({" ".join(pair) for pair in trace[["operation", "argument"]].tolist()})
         raise ValueError(
             f"the trace has no {access!r}; choose from {', '.join(known) or 'nothing'}"
         )

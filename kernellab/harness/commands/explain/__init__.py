@@ -104,7 +104,7 @@ _last_loaded: BoundedCache[LoadedCase] = BoundedCache(1)
 
 @cache
 def _full_size_emulator(gpu: Machine) -> Backend:
-    """So that a variant which sizes its grid by the device launches as it would on one."""
+    """An emulator of the GPU's size, for variants that size their grid by the device."""
     backend = open_backend()
     backend.multiprocessors, backend.max_shared_bytes = gpu.multiprocessors, gpu.max_shared_bytes
     return backend

@@ -65,7 +65,8 @@ def rank_suspects(kernels: Sequence[KernelModel], needed_bytes: int, flops: int)
             "The lab's flops take longer than its bytes, and no access pattern stands out.",
         ),
     )
-    by_name = {each.name: each for each in sorted(suspects) if each.cycles > _MARGIN * limit.cycles}
+    costly = (suspect for suspect in sorted(suspects) if suspect.cycles > _MARGIN * limit.cycles)
+    by_name = {suspect.name: suspect for suspect in costly}
     return [*sorted(by_name.values(), reverse=True), limit]
 
 
@@ -107,7 +108,7 @@ def _global_pattern(kernel: KernelModel) -> Iterator[Suspect]:
         wasteful = kernel.memory_bytes / _MEMORY_BYTES_PER_CYCLE
         yield Suspect(max(total, math.nextafter(wasteful, math.inf)), "uncoalesced access", reason)
     else:
-        asked = sum(each.used_bytes for each in accesses)
+        asked = sum(other.used_bytes for other in accesses)
         reason = (
             f"{_deed(worst)} only {worst.used_bytes / worst.requests:.0f} bytes a request, of a "
             f"possible 512, and the kernel asks for each byte {asked / kernel.memory_bytes:.1f} "
@@ -121,11 +122,11 @@ def _shared_pattern(kernel: KernelModel) -> Iterator[Suspect]:
         return
     wavefronts = kernel.total("wavefronts", "shared")
     if kernel.total("conflicts", "shared") > wavefronts / 3:
-        worst = max(accesses, key=lambda each: each.conflicts)
+        worst = max(accesses, key=lambda access: access.conflicts)
         reason = f"{_deed(worst)} with a {worst.conflict_ways:.3g}-way bank conflict."
         yield Suspect(wavefronts, "bank conflicts", reason)
     else:
-        worst = max(accesses, key=lambda each: each.wavefronts)
+        worst = max(accesses, key=lambda access: access.wavefronts)
         reason = f"{_deed(worst)} in {worst.requests:,} requests, and the banks serve one a cycle."
         yield Suspect(wavefronts, "shared memory traffic", reason)
 
@@ -135,8 +136,8 @@ def _atomics(kernel: KernelModel) -> Iterator[Suspect]:
         # Atomics on one global address queue across the whole GPU.
         queued = access.hottest * MULTIPROCESSORS if access.space == "global" else 0
         queue = queued * _CYCLES_PER_QUEUED_ATOMIC
-        each = _CYCLES_PER_16_BIT_ATOMIC if access.width == 2 else _CYCLES_PER_ATOMIC[access.space]
-        turns = access.lanes * each
+        rate = _CYCLES_PER_16_BIT_ATOMIC if access.width == 2 else _CYCLES_PER_ATOMIC[access.space]
+        turns = access.lanes * rate
         counts = f"{access.lanes:,} atomics, up to {access.hottest:,} on one address"
         reason = f"{_deed(access)} with {counts}."
         name = "atomic contention" if queue > turns else "atomics"
@@ -149,7 +150,7 @@ def _instructions(kernel: KernelModel) -> Suspect:
     length = min(compilation.instructions, _MAX_STRAIGHT_INSTRUCTIONS) if compilation else 0
     straight = warps * length / _INSTRUCTIONS_PER_CYCLE
     looping = kernel.warp_operations + sum(
-        each.requests * _CYCLES_PER_REQUEST[each.space] for each in kernel.accesses
+        access.requests * _CYCLES_PER_REQUEST[access.space] for access in kernel.accesses
     )
     # The two overlap, since a request's own instructions are among the others.
     cycles = max(straight, looping) + min(straight, looping) / 2

@@ -44,7 +44,7 @@ def digest(value: object, home: str = "") -> str:
 
 
 def code_digest(lab: Lab, variant: Variant) -> str:
-    """Of all that decides how one config fares on one workload."""
+    """A hash of all that decides how one config fares on one workload."""
     judging = (lab.inputs, lab.reference, lab.outputs, lab.inplace, lab.check, lab.tolerance)
     # A config is stored by its values' names, which do not say what a function or object does.
     named = [
@@ -65,7 +65,7 @@ def _is_told_by_name(value: object) -> bool:
 
 
 def rules_digest(lab: Lab, variant: Variant) -> str:
-    """Of all that decides which configs may win."""
+    """A hash of all that decides which configs may win."""
     parts = (variant.space, variant.where, variant.default, lab.checks)
     return digest(parts, _package(variant.function.__module__))
 
@@ -82,7 +82,7 @@ class _Hasher(pickle.Pickler):
         if isinstance(value, _PLAIN):
             return None
         if isinstance(value, set | frozenset):
-            return ("set", *sorted(digest(each, self._home) for each in value))
+            return ("set", *sorted(digest(item, self._home) for item in value))
         if id(value) in self._seen:
             return "again", self._seen[id(value)][0]
         self._seen[id(value)] = len(self._seen), value
@@ -125,17 +125,17 @@ class _Hasher(pickle.Pickler):
             # A library's decorator may hold a function of the lab's.
             wrapped = list(filter(callable, reached))
             return module, code.co_qualname, wrapped, is_operator and _operators_digest()
-        names = sorted({name for each in _nested(code) for name in each.co_names})
-        reached += [module for each in _nested(code) for module in _imports(each, scope)]
+        names = sorted({name for inner in _nested(code) for name in inner.co_names})
+        reached += [module for inner in _nested(code) for module in _imports(inner, scope)]
         reached += [scope[name] for name in names if name in scope and name[:2] != "__"]
         # The list grows as it is walked, so that `package.module.function` is followed to its end.
-        for each in reached:
-            name = each.__name__ if isinstance(each, ModuleType) else None
+        for target in reached:
+            name = target.__name__ if isinstance(target, ModuleType) else None
             if name and (name == "kernellab" or self._is_labs(name)):
-                members = (getattr(each, member) for member in names if hasattr(each, member))
+                members = (getattr(target, member) for member in names if hasattr(target, member))
                 reached += [new for new in members if not any(new is old for old in reached)]
         # Which files a function makes kernels of is not known until it runs.
-        makes_kernels = any(each is Kernel for each in reached)
+        makes_kernels = any(target is Kernel for target in reached)
         sources = _sources_in(Path(scope.get("__file__", "lab")).parent) if makes_kernels else ()
         return code, function.__defaults__, function.__kwdefaults__, reached, tuple(sources)
 

@@ -34,7 +34,7 @@ def tuned_config(
     since it was tuned, `default` is returned, and without one a KernelLabError is raised.
     """
     (machine,), _ = choose_machines(Wanted.for_timing(backend))
-    chosen, tuned = _last_tunable([each.lab for each in load(lab)], variant, machine.backend)
+    chosen, tuned = _last_tunable([loaded.lab for loaded in load(lab)], variant, machine.backend)
     key, path = WinnerKey.of(chosen, tuned, machine), store_path(store)
     contests, is_stale = [], False
     if path.exists():
@@ -42,12 +42,12 @@ def tuned_config(
             contests, is_stale = opened.contests(key), opened.has_other_version(key)
     points = workload_points(chosen, machine.backend, Selection())
     keys = {config_key(point.parameters) for point in points}
-    listed = [each for each in contests if config_key(each.parameters) in keys]
+    listed = [contest for contest in contests if config_key(contest.parameters) in keys]
     # Workloads may have been tuned in separate runs, none of which knew of the later failures.
     barred = {
         config_key(row.config)
-        for each in listed
-        for row in each.rows
+        for contest in listed
+        for row in contest.rows
         if row.outcome.status in UNSOUND
     }
     agreeing = _agreeing(contests, parameters) if parameters else ()
@@ -67,7 +67,7 @@ def tuned_config(
 
 
 def _last_tunable(labs: Sequence[Lab], name: str | None, backend: str) -> tuple[Lab, Variant]:
-    """From the first of a file's labs that has one."""
+    """The last variant that can be tuned, from the first of a file's labs that has one."""
     for lab in labs:
         for variant in reversed(
             Selection(variants=[name] if name else ()).choose_variants(lab, backend)
@@ -78,16 +78,16 @@ def _last_tunable(labs: Sequence[Lab], name: str | None, backend: str) -> tuple[
 
 
 def _agreeing(contests: Sequence[Contest], parameters: Mapping[str, Any]) -> list[Contest]:
-    known = {name: None for each in contests for name in each.parameters}
+    known = {name: None for contest in contests for name in contest.parameters}
     if contests and (unknown := parameters.keys() - known):
         raise ValueError(
             f"no tuned workload has a parameter {min(unknown)!r}; they have {', '.join(known)}"
         )
     return [
-        each
-        for each in contests
+        contest
+        for contest in contests
         if all(
-            _spelling(name, each.parameters.get(name)) == _spelling(name, value)
+            _spelling(name, contest.parameters.get(name)) == _spelling(name, value)
             for name, value in parameters.items()
         )
     ]
@@ -108,4 +108,4 @@ def _original(variant: Variant, name: str, stored: Scalar) -> Any:
     """A record holds a tuple, a dtype or a function as text."""
     values = [*variant.space.get(name, ()), (variant.default or {}).get(name)]
     key = config_key({name: stored})
-    return next((each for each in values if config_key({name: each}) == key), stored)
+    return next((value for value in values if config_key({name: value}) == key), stored)

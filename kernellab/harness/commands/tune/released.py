@@ -9,34 +9,24 @@ from kernellab.harness.lab.random_arrays import TiledArray
 
 _OPERATORS_DIGEST = "072b145d119a44dbfcba644269774d6a"
 """Of the operators' sources in 0.1.0. A public operator is a library call, whose results stay."""
-_MODULES = {
-    "CheckError": "report.results",
-    "DeviceArray": "backends.cuda.array",
-    "Kernel": "backends.kernel",
-    "KernelLabError": "errors",
-    "Lab": "harness.lab",
-    "TiledArray": "harness.random_arrays",
-    "Variant": "harness.lab",
-    "bench": "api",
-    "cat": "ops.cat",
-    "constant": "backends.session",
-    "empty_cache": "backends.cuda.backend",
-    "explain": "api",
-    "get_num_threads": "backends.cpu.threads",
-    "interpolate": "ops.interpolate",
-    "interpolate_backward": "ops.interpolate",
-    "interpolation_table": "ops.interpolate",
-    "mean": "ops.reduce",
-    "prod": "ops.reduce",
-    "random_array": "harness.random_arrays",
-    "randperm": "ops.randperm",
-    "scratch": "backends.session",
-    "set_num_threads": "backends.cpu.threads",
-    "sum": "ops.reduce",
-    "tune": "api",
-    "tuned_config": "harness.tuning.lookup",
-    "verify": "api",
+_NAMES = {
+    "api": "bench explain tune verify",
+    "backends.cpu.threads": "get_num_threads set_num_threads",
+    "backends.cuda.array": "DeviceArray",
+    "backends.cuda.backend": "empty_cache",
+    "backends.kernel": "Kernel",
+    "backends.session": "constant scratch",
+    "errors": "KernelLabError",
+    "harness.lab": "Lab Variant",
+    "harness.random_arrays": "TiledArray random_array",
+    "harness.tuning.lookup": "tuned_config",
+    "ops.cat": "cat",
+    "ops.interpolate": "interpolate interpolate_backward interpolation_table",
+    "ops.randperm": "randperm",
+    "ops.reduce": "mean prod sum",
+    "report.results": "CheckError",
 }
+_MODULES = {name: module for module, names in _NAMES.items() for name in names.split()}
 _FIELDS = {
     Lab: """name inputs reference checks workloads headline outputs inplace check tolerance slices
         bytes flops peers label host_timed variants""",

@@ -24,8 +24,8 @@ _APPLICATION_ID = int.from_bytes(b"klab")
 _MAX_ROWS = {"trials": 500_000, "finals": 20_000, "contests": 5_000}
 _BUSY_TIMEOUT_S = 60
 _KILLED = tuple(
-    f"({signal.strsignal(each)})"
-    for each in (signal.SIGKILL, signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
+    f"({signal.strsignal(number)})"
+    for number in (signal.SIGKILL, signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 )
 """How a crash's message ends if a person, a batch system or a lack of memory ended the worker."""
 _SCHEMA = f"""
@@ -60,7 +60,7 @@ class WinnerKey:
     variant: str
     machine: Machine
     digest: str
-    """Of the variant's code and rules."""
+    """A hash of the variant's code and rules."""
 
     @classmethod
     def of(cls, lab: Lab, variant: Variant, machine: Machine) -> WinnerKey:
@@ -96,7 +96,7 @@ class Store:
         self._database.close()
 
     def trials(self, study: str, problem: str, timeout_s: float) -> dict[str, Trial]:
-        """By config. Left out are those that were killed, or timed out and would now get longer."""
+        """Trials by config, but for those that were killed, or timed out and now get longer."""
         rows = self._run(
             "SELECT config, timeout_s, record FROM trials WHERE study = ? AND problem = ?",
             study,

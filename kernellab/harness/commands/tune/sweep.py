@@ -92,7 +92,7 @@ class Sweep:
             for problem, known in stored.items():
                 if key in known:
                     problem.trials[number] = known[key]
-        self._reused = sum(len(each.trials) for each in self._applicable())
+        self._reused = sum(len(workload.trials) for workload in self._applicable())
 
     def screen_all(self) -> None:
         count = len(self._configs)
@@ -106,7 +106,7 @@ class Sweep:
         # Setting a workload up is slow, so the first round is not the first config alone.
         numbers += self._propose(numbers, self._workloads[0], min(most, _MIN_ROUND))
         for turn in itertools.count(1):
-            behind = [each for each in self._applicable() if not each.trials.keys() >= set(numbers)]
+            behind = self._behind(numbers)
             for done, workload in enumerate(behind):
                 now = time.monotonic()
                 # However little time there is, every workload gets a trial.
@@ -117,7 +117,7 @@ class Sweep:
             workloads = self._applicable()
             if time.monotonic() >= deadline or not workloads:
                 return
-            if all(each.trials.keys() >= set(numbers) for each in workloads):
+            if not self._behind(numbers):
                 goal = min(most, len(numbers) + max(_MIN_ROUND, len(numbers) // 4))
                 if not (more := self._propose(numbers, workloads[turn % len(workloads)], goal)):
                     return
@@ -133,7 +133,7 @@ class Sweep:
                 self._try(check, everyone, len(everyone))
             if self._barred() != barred:
                 continue
-            retimings = {each: self._retime(each, entrants[each]) for each in reversed(entrants)}
+            retimings = {p: self._retime(p, numbers) for p, numbers in reversed(entrants.items())}
             if all(trial.timing for retiming in retimings.values() for trial in retiming.trials):
                 break
         contests = []
@@ -148,12 +148,17 @@ class Sweep:
         return (trial.outcome for problem in problems for trial in problem.trials.values())
 
     def _applicable(self) -> list[_Problem]:
-        return [each for each in self._workloads if each.applies]
+        return [workload for workload in self._workloads if workload.applies]
+
+    def _behind(self, numbers: Sequence[int]) -> list[_Problem]:
+        """The workloads on which some of these configs are yet to be tried."""
+        return [problem for problem in self._applicable() if set(numbers) - problem.trials.keys()]
 
     def _stored_best_first(self) -> list[int]:
         """Each workload's fastest, then each one's second, and so on."""
         rankings = (
-            sorted(each.trials, key=lambda n: _time_us(each.trials[n])) for each in self._workloads
+            sorted(workload.trials, key=lambda n: _time_us(workload.trials[n]))
+            for workload in self._workloads
         )
         return [n for rank in itertools.zip_longest(*rankings) for n in rank if n is not None]
 
@@ -198,20 +203,19 @@ class Sweep:
 
     def _entrants(self, barred: dict[int, Outcome]) -> dict[_Problem, list[int]]:
         """Each workload's leaders, the likeliest single configs, and the first for comparison."""
-        times = {
-            each: {n: _time_us(t) for n, t in each.trials.items() if t.timing and n not in barred}
-            for each in self._applicable()
-        }
-        best = {each: min(times[each].values(), default=math.inf) for each in times}
-        everywhere = set.intersection(*map(set, times.values())) if times else set()
-        compromises = sorted(
-            everywhere, key=lambda n: (max(times[each][n] / best[each] for each in times), n)
-        )[:_COMPROMISES]
+        ratios = {}
+        for workload in self._applicable():
+            timed = {n: t for n, t in workload.trials.items() if t.timing and n not in barred}
+            best_us = min(map(_time_us, timed.values()), default=math.inf)
+            ratios[workload] = {n: _time_us(trial) / best_us for n, trial in timed.items()}
+        tables = ratios.values()
+        everywhere = set.intersection(*map(set, tables)) if tables else set()
+        compromises = sorted(everywhere, key=lambda n: (max(table[n] for table in tables), n))
         entrants = {}
-        for each, table in times.items():
+        for workload, table in ratios.items():
             fastest = sorted(table, key=lambda n: (table[n], n))[:_LEADERS]
-            leaders = (n for n in fastest if table[n] <= _LEADING_RATIO * best[each])
-            entrants[each] = sorted({0, *leaders, *compromises} & table.keys())
+            leaders = (n for n in fastest if table[n] <= _LEADING_RATIO)
+            entrants[workload] = sorted({0, *leaders, *compromises[:_COMPROMISES]} & table.keys())
         return entrants
 
     def _retime(self, problem: _Problem, numbers: Sequence[int]) -> Retiming:
