@@ -17,7 +17,7 @@ LEVELS = {
     "backends": 1,
     "ops": 2,
     "harness": 3,
-    "torch": 3,
+    "torch": 4,
     "report": 4,
     "api": 5,
     "plot": 5,

@@ -25,7 +25,7 @@ LAB = "lab = kl.Lab('{}', inputs=lambda rng: rng.random(3), reference=lambda x: 
         ("kl.Kernel('absent.cu', 'f')\n", "2: there is no kernel source at"),
         (LAB.format("a", ", checks=dict(n=3)"), "2: TypeError: checks must be a list of dicts"),
         (LAB.format("a", ", tolerance=-1"), "2: ValueError: tolerance must be zero or more"),
-        (LAB.format("a", ", peers={'jax': print}"), "2: ValueError: unknown peer 'jax'"),
+        (LAB.format("a", ", peers={'jax': 3}"), "2: TypeError: jax must be a function"),
         (LAB.format("a", "") + "lab.variant(configs={'B': 64})", "3: TypeError: configs lists"),
         (
             LAB.format("a", "") + "lab.variant(configs={'B': [1]})(lambda out, x: 0)",

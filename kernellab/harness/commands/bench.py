@@ -14,6 +14,7 @@ from kernellab.harness.engine import steps
 from kernellab.harness.engine.plan import Policy, Task, TimedOptions, plan
 from kernellab.harness.engine.runner import LocalRunner, Progress
 from kernellab.harness.lab import Config, Lab, Variant
+from kernellab.harness.lab import COMPILED_TORCH
 from kernellab.harness.lab.loading import Loaded
 from kernellab.harness.lab.mistakes import LabError
 from kernellab.harness.lab.selection import Point, Selection, workload_points
@@ -168,8 +169,9 @@ def _with_peers(
         notes += (f"The peer {name} is not installed; see `kernellab doctor`." for name in missing)
         added[task] = [Candidate(name, is_peer=True) for name in wanted if wanted[name]]
     if options.compile_from_bytes is not None:
-        compiled = Candidate(peers.COMPILED_TORCH, is_peer=True)
+        compiled = Candidate(COMPILED_TORCH, is_peer=True)
         eager = [task for task in tasks if Candidate("torch", is_peer=True) in added[task]]
+        eager = [task for task in eager if compiled not in added[task]]  # A lab may have its own.
         environment = {**options.environment(), "TORCHINDUCTOR_COMPILE_THREADS": "1"}
         with LocalRunner(replace(options.wanted(), is_timed=False), environment) as runner:
             step = partial(steps.warm_peer, options.compile_from_bytes)

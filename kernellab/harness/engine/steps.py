@@ -72,6 +72,8 @@ def retime(effort: float, job: Job, finalists: Sequence[Candidate]) -> Retiming:
 def compute_truth(job: Job, _: object) -> bytes:
     """A job's `truth`; nothing, if sending it would cost more than computing it."""
     case = job.case()
+    if case.uses_gpu:  # Another worker may be timing there.
+        return b""
     if not case.is_sliced and sum(result.size for result in case.results) > _MAX_SHIPPED_ELEMENTS:
         return b""
     return pickle.dumps((case.fingerprint(), case.expected))

@@ -17,6 +17,7 @@ Workloads = Sequence[Parameters] | Mapping[str, Sequence[Parameters]]
 Config = dict[str, Any]
 
 PEER_MODULES = {"torch": "torch", "cupy": "cupy", "opencv": "cv2", "numpy": "numpy"}
+COMPILED_TORCH = "torch.compile"
 MAX_CONFIGS = 1_000_000
 """In the product of a variant's values, before `where` prunes it."""
 
@@ -70,10 +71,10 @@ class Lab:
     _: KW_ONLY
     inputs: Callable[..., Any]
     """`inputs(rng, **parameters)` gives the arguments. Those that are not arrays pass unchanged;
-    a list or tuple of arrays stays one."""
+    a list or tuple of arrays stays one. If it gives tensors, the lab's other functions get them."""
     reference: Callable[..., Any]
-    """`reference(*inputs)` gives the output, or a tuple of them, with NumPy. For the values it is
-    called with floating arrays widened to float64."""
+    """`reference(*inputs)` gives the output, or a tuple of them. For the values it is called
+    with floating arrays widened to float64."""
     checks: Sequence[Parameters] = ()
     """What `verify` runs."""
     workloads: Workloads = ()
@@ -99,8 +100,8 @@ class Lab:
     flops: Callable[..., int] | None = None
     """`flops(*outputs, *inputs)`; with it, the limit is the roofline."""
     peers: Mapping[str, Callable[..., Callable[[], Any] | None]] = field(default_factory=dict)
-    """By library ("torch", "cupy", "opencv", "numpy"): `peer(*inputs)` gets that library's arrays
-    and returns the call to time, or None if the library cannot do this workload. A peer with a
+    """By any name: `peer(*inputs)` returns the call to time, or None if it cannot do this workload.
+    It gets the arrays of the library that it names, else of the inputs' kind. A peer with a
     parameter named `device` also gets "cuda" or "cpu"."""
     label: Callable[..., str] | None = None
     """`label(**parameters)` names a workload in tables."""
@@ -131,11 +132,7 @@ class Lab:
             raise TypeError(f"inplace lists positions of inputs, from 0, not {self.inplace}")
         if not (self.tolerance is None or callable(self.tolerance)):
             check_tolerance(self.tolerance)
-        self.peers = {name.strip().lower(): peer for name, peer in self.peers.items()}
-        if unknown := set(self.peers) - set(PEER_MODULES):
-            raise ValueError(
-                f"unknown peer {min(unknown)!r}; choose from {', '.join(PEER_MODULES)}"
-            )
+        self.peers = {_peer_name(name): peer for name, peer in self.peers.items()}
         _require_callables(**self.peers)
 
     @overload
@@ -199,6 +196,13 @@ def check_tolerance(tolerance: Any) -> None:
         raise TypeError(f"tolerance is one number, such as 1e-4, not {tolerance!r}")
     if not 0 <= float(tolerance) < math.inf:
         raise ValueError(f"tolerance must be zero or more, and finite, not {tolerance}")
+
+
+def _peer_name(given: Any) -> str:
+    if not isinstance(given, str) or not given.strip():
+        raise TypeError(f"peers maps a name to each function, not {given!r}")
+    plain = given.strip().lower()
+    return plain if plain in (*PEER_MODULES, COMPILED_TORCH) else given.strip()
 
 
 def variant_backend(backend: str) -> str:

@@ -11,6 +11,7 @@ from importlib.machinery import ModuleSpec
 from importlib.util import decode_source, module_from_spec
 from pathlib import Path
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from kernellab.harness.lab import Lab
 from kernellab.harness.lab.mistakes import PACKAGE_DIR, LabError, blame, is_users
@@ -19,6 +20,9 @@ from kernellab.harness.lab.mistakes import PACKAGE_DIR, LabError, blame, is_user
 BUILT_IN_DIR = (PACKAGE_DIR if (PACKAGE_DIR / "labs").is_dir() else PACKAGE_DIR.parent) / "labs"
 
 Target = Lab | str | os.PathLike[str]
+
+lab_files: WeakKeyDictionary[Lab, Path] = WeakKeyDictionary()
+"""The file from which each lab was loaded."""
 
 
 @dataclass(frozen=True)
@@ -82,6 +86,7 @@ def load_file(file: Path) -> list[Loaded]:
     labs = {id(value): value for value in _execute(file).values() if isinstance(value, Lab)}
     if not labs:
         raise LabError(f"{file} declares no lab: it needs a line like `lab = kl.Lab(...)`")
+    lab_files.update(dict.fromkeys(labs.values(), file))
     return [Loaded(lab, file, len(labs) > 1) for lab in labs.values()]
 
 

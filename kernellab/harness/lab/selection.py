@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 import re
+import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
@@ -108,8 +109,17 @@ class Selection:
         if not self.parameters:
             return chosen
         given = _spelt_as_declared(lab, self.parameters)
-        parameters = {**(chosen[0].parameters if chosen else {}), **given}
+        parameters = dict(chosen[0].parameters if chosen else {})
+        parameters |= {name: _like(parameters.get(name), value) for name, value in given.items()}
         return [Point(0, parameters, label(lab, parameters))] if chosen or not points else []
+
+
+def _like(listed: Any, given: Any) -> Any:
+    """A dtype that was typed by name, as PyTorch's if the lab lists it so."""
+    torch = sys.modules.get("torch")
+    if torch and isinstance(listed, torch.dtype) and isinstance(given, str):
+        return getattr(torch, as_dtype(given).name)
+    return given
 
 
 def _spelt_as_declared(lab: Lab, parameters: Parameters) -> Parameters:

@@ -16,6 +16,7 @@ from kernellab.harness.lab import Lab, Parameters, Variant, check_tolerance
 from kernellab.harness.lab.mistakes import LabError, at_definition, blame
 from kernellab.harness.lab.random_arrays import TiledArray
 from kernellab.harness.lab.selection import label
+from kernellab.harness.measure import tensors
 from kernellab.harness.measure.accuracy import as_comparable, compare, default_tolerance
 
 _MAX_UNSLICED_BYTES = 4 << 20
@@ -48,14 +49,21 @@ def arrays_in(value: Any) -> list[Any]:
 class Case:
     """Its results are the outputs and then the inputs that are changed in place."""
 
-    def __init__(self, lab: Lab, parameters: Parameters, seed: int) -> None:
-        self.lab, self.seed, self.label = lab, seed, label(lab, parameters)
+    def __init__(self, lab: Lab, parameters: Parameters, seed: int, has_gpu: bool = False) -> None:
+        self.seed, self.label = seed, label(lab, parameters)
         with blame(lab.inputs):
-            self.inputs = _as_tuple(lab.inputs(np.random.default_rng(seed), **parameters))
+            inputs = tensors.seeded_inputs(lab, parameters, seed)
+            self.has_tensors = tensors.holds_tensors(inputs)
+            self.inputs: tuple[Any, ...] = tensors.to_arrays(inputs) if self.has_tensors else inputs
+        self.uses_gpu = has_gpu and self.has_tensors and tensors.is_large(self.inputs)
+        """Whether the reference runs on the GPU, so that nothing may be timed meanwhile."""
+        self.lab = tensors.in_numpy(lab, on_gpu=self.uses_gpu) if self.has_tensors else lab
         for given in self.inputs:
             if hasattr(given, "__dlpack__") and not isinstance(given, np.ndarray | TiledArray):
                 kind = f"{type(given).__module__}.{type(given).__name__}"
-                raise _mistake(lab.inputs, f"inputs must give NumPy arrays, not a {kind}")
+                raise _mistake(
+                    lab.inputs, f"inputs must give NumPy arrays or tensors, not a {kind}"
+                )
         for position in lab.inplace:
             given = self.inputs[position] if position < len(self.inputs) else None
             if not isinstance(given, np.ndarray | TiledArray):

@@ -33,9 +33,10 @@ class Job:
 
     def case(self) -> Case:
         limit_lab_code(self.timeout_s)
-        key = (self.lab, repr(self.parameters), self.seed)
+        has_gpu = self.machine.backend == "cuda"
+        key = (self.lab, repr(self.parameters), self.seed, has_gpu)
         if (case := _cases.get(key)) is None:
-            case = Case(self.lab, self.parameters, self.seed)
+            case = Case(self.lab, self.parameters, self.seed, has_gpu)
             _cases.put(key, case, case.held_bytes)
         return case
 

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import inspect
+import re
 from collections.abc import Callable, Iterator, Sequence
-from functools import cache
+from functools import cache, partial
 from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
@@ -13,75 +14,111 @@ import numpy as np
 
 from kernellab.backends.cpu.threads import get_num_threads
 from kernellab.backends.cuda.array import DeviceArray
-from kernellab.backends.dtypes import BFLOAT16
 from kernellab.backends.placement import as_array
-from kernellab.harness.lab import PEER_MODULES, Lab
+from kernellab.harness.lab import COMPILED_TORCH, PEER_MODULES, Lab
 from kernellab.harness.measure.accuracy import compare
 from kernellab.harness.measure.buffers import layout_of
 from kernellab.harness.measure.loaded_case import LoadedCase
+from kernellab.harness.measure.tensors import to_tensors
 from kernellab.harness.records import Outcome, Status
 
-COMPILED_TORCH = "torch.compile"
-
-_BACKENDS = {"torch": ("cuda", "cpu"), "cupy": ("cuda",), "opencv": ("cpu",), "numpy": ("cpu",)}
+_BOTH = ("cuda", "cpu")
+# A word in a peer's name: the library whose arrays it takes, and where it runs. The first counts.
+_WORDS = {
+    "triton": ("torch", ("cuda",)),
+    "torch": ("torch", _BOTH),
+    "pytorch": ("torch", _BOTH),
+    "cupy": ("cupy", ("cuda",)),
+    "opencv": ("opencv", ("cpu",)),
+    "numpy": ("numpy", ("cpu",)),
+}
 # Libraries round, and treat edges, in their own ways. A different operation is far outside this.
 _LOOSE_TOLERANCE = 0.1
 _MAX_DIFFERING = 0.2
 
 
+def _home(peer: str) -> tuple[str | None, tuple[str, ...]]:
+    words = re.findall("[a-z]+", peer.lower())
+    return next((home for word, home in _WORDS.items() if word in words), (None, _BOTH))
+
+
+def _library_of(peer: str, loaded: LoadedCase) -> str | None:
+    """None for a peer that gets the same arrays as a variant."""
+    return _home(peer)[0] or ("torch" if loaded.case.has_tensors else None)
+
+
 def wanted(lab: Lab, backend: str) -> dict[str, bool]:
-    """The lab's peers that belong on this back end, and whether each is installed."""
-    names = (name for name in lab.peers if backend in _BACKENDS[name])
-    return {name: find_spec(PEER_MODULES[name]) is not None for name in names}
+    """The lab's peers that belong on this back end, and whether the library of each is here."""
+    return {
+        peer: name is None or find_spec(PEER_MODULES[name]) is not None
+        for peer in lab.peers
+        for name, backends in [_home(peer)]
+        if backend in backends
+    }
 
 
 @cache
-def library(peer: str) -> Any:
+def library(name: str) -> Any:
     """Imported, and set to use as many threads as our kernels do."""
-    module = import_module(PEER_MODULES[peer.partition(".")[0]])
+    module = import_module(PEER_MODULES[name])
     if setter := getattr(module, "set_num_threads", getattr(module, "setNumThreads", None)):
         setter(get_num_threads())
     return module
 
 
-def versions(names: Sequence[str]) -> dict[str, str]:
-    return {name: str(library(name).__version__) for name in names}
+def versions(peers: Sequence[str]) -> dict[str, str]:
+    """Of the libraries that the peers name."""
+    names = {peer: _home(peer)[0] for peer in peers}
+    return {
+        peer if peer == COMPILED_TORCH else name: str(library(name).__version__)
+        for peer, name in names.items()
+        if name is not None
+    }
 
 
 def prepare(peer: str, loaded: LoadedCase) -> Callable[[], Any] | None:
-    """The call to time, or None if this library cannot do the workload."""
-    name, module = peer.partition(".")[0], library(peer)
+    """The call to time, or None if this peer cannot do the workload."""
+    name = _library_of(peer, loaded)
+    module: Any = name and library(name)
     if name == "torch" and loaded.backend.on_device and not module.cuda.is_available():
         raise NotImplementedError("this PyTorch was built without CUDA")
 
     def lend(value: Any) -> Any:
         if type(value) in (list, tuple):
             return type(value)(map(lend, value))
-        if not isinstance(value, np.ndarray | DeviceArray) or name in ("numpy", "opencv"):
+        if not isinstance(value, np.ndarray | DeviceArray) or name not in ("torch", "cupy"):
             return value
         if name == "torch" and min(value.strides, default=0) < 0:
             raise NotImplementedError("PyTorch has no negative strides")
-        if isinstance(value, np.ndarray) and value.dtype == BFLOAT16:
-            return module.from_numpy(value.view(np.int16)).view(module.bfloat16)
-        return module.from_dlpack(value)
+        return to_tensors(value) if isinstance(value, np.ndarray) else module.from_dlpack(value)
 
-    function = loaded.case.lab.peers[name]
-    asks_device = "device" in inspect.signature(function).parameters
-    call = function(
-        *lend(loaded.inputs), **({"device": loaded.backend.name} if asks_device else {})
-    )
-    if call is None or peer != COMPILED_TORCH:
-        return call
+    declared = loaded.case.lab.peers
+    function = declared[peer if peer in declared else "torch"]
+    keywords = {"device": loaded.backend.name} if _asks_for_device(function) else {}
+    make_call = partial(function, *lend(loaded.inputs), **keywords)
+    call = make_call()
+    if call is not None and not callable(call):  # It gave the result, so it is itself the call.
+        call = make_call
+        loaded.restore()
+    if call is None or peer in declared:
+        return call  # type: ignore[no-any-return]
     # Else the ninth shape to reach one line of code would silently run uncompiled.
     module.compiler.reset()
     return module.compile(call, dynamic=False)  # type: ignore[no-any-return]
 
 
+def _asks_for_device(function: Callable[..., Any]) -> bool:
+    try:
+        return "device" in inspect.signature(function).parameters
+    except ValueError:  # A function of an extension module has no signature.
+        return False
+
+
 def bytes_taken(peer: str, call: Callable[[], Any], loaded: LoadedCase) -> int | None:
     """Beyond its result. Only PyTorch, on a GPU, keeps count."""
-    if not (peer.startswith("torch") and loaded.backend.on_device):
+    if not (_library_of(peer, loaded) == "torch" and loaded.backend.on_device):
         return None
-    cuda = library(peer).cuda
+    cuda = library("torch").cuda
     cuda.reset_peak_memory_stats()
     result = call()
     taken = int(cuda.max_memory_allocated() - cuda.memory_allocated())

@@ -1,10 +1,12 @@
 """Packs a lab, with its functions and its kernels' text, for another process."""
 
+import copyreg
 import ctypes
 import io
 import marshal
 import operator
 import sys
+from functools import partial
 from types import CodeType, ModuleType
 
 import cloudpickle
@@ -12,6 +14,7 @@ import cloudpickle
 from kernellab.errors import KernelLabError
 from kernellab.harness.lab import Lab
 from kernellab.harness.lab.mistakes import LabError, is_users
+from kernellab.harness.process.shipped_peers import ShippedPeer, reduce_compiled
 from kernellab.harness.process.worker import Pickled
 
 
@@ -29,7 +32,18 @@ class _LabPickler(cloudpickle.Pickler):  # type: ignore[misc]
         if issubclass(kind, ctypes.Structure | ctypes.Union) and hasattr(kind, "_fields_"):
             members = {k: v for k, v in vars(kind).items() if not is_generated_member(v)}
             return _make_struct, (kind.__name__, kind.__bases__, members)
-        return super().reducer_override(value)
+        if isinstance(value, Lab):
+            dump = partial(_dump, has_peers=False)
+            peers = {name: ShippedPeer(value, name, dump) for name in value.peers if self.has_peers}
+            return copyreg.__newobj__, (type(value),), {**vars(value), "peers": peers}  # type: ignore[attr-defined]
+        return reduce_compiled(value) or super().reducer_override(value)
+
+
+def _dump(value: object, *, has_peers: bool = True) -> bytes:
+    pickler = _LabPickler(stream := io.BytesIO())
+    pickler.has_peers = has_peers  # A peer may mention its own lab.
+    pickler.dump(value)
+    return stream.getvalue()
 
 
 def is_generated_member(member: object) -> bool:
@@ -48,9 +62,7 @@ def pack(lab: Lab) -> Pickled:
     for module in modules:
         cloudpickle.register_pickle_by_value(module)
     try:
-        stream = io.BytesIO()
-        _LabPickler(stream).dump(lab)
-        return Pickled(stream.getvalue())
+        return Pickled(_dump(lab))
     except KernelLabError:
         raise
     except Exception as error:

@@ -1,0 +1,171 @@
+"""A lab written in PyTorch, made to look like one written in NumPy, over the same memory.
+
+PyTorch is never imported for a lab that does not use it.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import copy
+import sys
+from collections.abc import Callable, Sequence
+from functools import partial
+from types import FunctionType, GeneratorType
+from typing import Any
+
+import numpy as np
+
+from kernellab.backends.layout import HostArray
+from kernellab.harness.lab import Lab, Parameters
+from kernellab.harness.lab.random_arrays import TiledArray
+
+_FUNCTIONS = ("outputs", "check", "tolerance", "slices", "bytes", "flops")
+# Below this, running the reference on the host is quicker than setting up for anywhere else.
+_MIN_LARGE_ELEMENTS = 1 << 18
+
+
+def seeded_inputs(lab: Lab, parameters: Parameters, seed: int) -> tuple[Any, ...]:
+    """What `inputs` gives with its `rng` and PyTorch's generators seeded. Those are put back."""
+    generators = _generators()
+    states = [generator.get_state() for generator in generators]
+    try:
+        for generator in generators:
+            generator.manual_seed(seed % 2**64)
+        given = lab.inputs(np.random.default_rng(seed), **parameters)
+    finally:
+        for generator, state in zip(generators, states, strict=True):
+            generator.set_state(state)
+    if len(_generators()) > len(generators):  # It imported PyTorch, or first used a GPU.
+        return seeded_inputs(lab, parameters, seed)
+    return given if isinstance(given, tuple) else (given,)
+
+
+def _generators() -> list[Any]:
+    torch = sys.modules.get("torch")
+    return [torch.default_generator, *torch.cuda.default_generators] if torch else []
+
+
+def holds_tensors(value: Any) -> bool:
+    torch = sys.modules.get("torch")
+    return bool(torch and _leaves(value, torch.Tensor))
+
+
+def is_large(inputs: Any) -> bool:
+    arrays = _leaves(inputs, (np.ndarray, TiledArray))
+    return sum(array.size for array in arrays) >= _MIN_LARGE_ELEMENTS
+
+
+def to_arrays(value: Any) -> Any:
+    """`value` with host arrays for its tensors. Views of one storage stay views of one buffer."""
+    import torch
+
+    buffers: dict[tuple[Any, int], HostArray] = {}
+
+    def convert(tensor: Any) -> HostArray:
+        tensor = tensor.detach().resolve_conj().resolve_neg()
+        dtype, storage = (
+            np.dtype(str(tensor.dtype).removeprefix("torch.")),
+            tensor.untyped_storage(),
+        )
+        if not tensor.numel():
+            return np.empty(tensor.shape, dtype)
+        strides, offset = [n * dtype.itemsize for n in tensor.stride()], tensor.storage_offset()
+        if (key := (tensor.device, storage.data_ptr())) not in buffers:
+            whole = torch.empty(0, dtype=torch.uint8, device=tensor.device).set_(storage)
+            buffers[key] = whole.cpu().numpy()
+        return np.ndarray(tensor.shape, dtype, buffers[key], offset * dtype.itemsize, strides)
+
+    return _map(convert, value, torch.Tensor)
+
+
+def to_tensors(value: Any, device: str = "cpu") -> Any:
+    """`value` with tensors for its host arrays, which on the CPU share their memory."""
+    import torch
+
+    def convert(given: Any) -> Any:
+        array = np.asarray(given)
+        if not array.flags.writeable or min(array.strides, default=0) < 0:
+            array = array.copy()
+        # PyTorch does not know NumPy's bfloat16 and float8, so they travel as integers.
+        carrier = array if array.dtype.isbuiltin == 1 else array.view(f"i{array.itemsize}")
+        return torch.from_numpy(carrier).view(getattr(torch, array.dtype.name)).to(device)
+
+    return _map(convert, value, (np.ndarray, TiledArray))
+
+
+def in_numpy(lab: Lab, *, on_gpu: bool) -> Lab:
+    """A copy of the lab whose functions take and give arrays, and hand the user's own tensors."""
+    twin = copy.copy(lab)
+    for name in _FUNCTIONS:
+        if callable(function := getattr(lab, name)):
+            setattr(twin, name, _in_place_of(function, partial(_call, function, "cpu")))
+    twin.reference = _in_place_of(lab.reference, partial(_reference, lab.reference, on_gpu))
+    if lab.outputs is None:
+        twin.outputs = _in_place_of(lab.reference, partial(_outputs, lab))
+    return twin
+
+
+def empty_outputs(lab: Lab, inputs: Sequence[Any], device: str) -> list[Any]:
+    """Tensors like the lab's outputs, from stand-ins for its inputs on "meta" or "cpu"."""
+    import torch
+
+    def stand_in(like: Any) -> Any:
+        return torch.empty_strided(
+            like.shape, like.stride(), dtype=like.dtype, device=device
+        ).zero_()
+
+    with torch.device(device):
+        given = (lab.outputs or lab.reference)(*_map(stand_in, tuple(inputs), torch.Tensor))
+    results = to_tensors(list(given) if isinstance(given, tuple) else [given])
+    if lab.outputs is not None:
+        return results  # type: ignore[no-any-return]
+    return [result.new_empty(result.shape) for result in results[: len(results) - len(lab.inplace)]]
+
+
+def _outputs(lab: Lab, *inputs: Any) -> tuple[HostArray, ...]:
+    if is_large(inputs):
+        with contextlib.suppress(Exception):  # The reference needs values, or lies in NumPy.
+            outputs = empty_outputs(lab, to_tensors(inputs), "meta")
+            names = [str(output.dtype).removeprefix("torch.") for output in outputs]
+            return tuple(map(np.empty, [output.shape for output in outputs], names))
+    given = _call(lab.reference, "cpu", *_map(np.array, inputs, (np.ndarray, TiledArray)))
+    results = [np.asarray(result) for result in (given if isinstance(given, tuple) else (given,))]
+    count = max(len(results) - len(lab.inplace), 0)
+    return tuple(np.empty(result.shape, result.dtype) for result in results[:count])
+
+
+def _reference(reference: Callable[..., Any], on_gpu: bool, *inputs: Any) -> Any:
+    import torch
+
+    if on_gpu and is_large(inputs) and torch.cuda.is_available():
+        # A reference that does not fit there, or is tied to the host, runs on the host.
+        try:
+            with contextlib.suppress(RuntimeError, TypeError), torch.device("cuda"):
+                return _call(reference, "cuda", *inputs)
+        finally:
+            torch.cuda.empty_cache()
+    return _call(reference, "cpu", *inputs)
+
+
+def _call(function: Callable[..., Any], device: str, *arguments: Any) -> Any:
+    given = function(*to_tensors(arguments, device))
+    return to_arrays(list(given) if isinstance(given, GeneratorType) else given)
+
+
+def _in_place_of(function: Callable[..., Any], call: Callable[..., Any]) -> Callable[..., Any]:
+    """`call`, whose mistakes are reported at the definition of `function`."""
+    if isinstance(function, FunctionType):
+        call.__code__ = function.__code__
+    return call
+
+
+def _map(function: Callable[[Any], Any], value: Any, kind: Any) -> Any:
+    from torch.utils._pytree import tree_map_only
+
+    return tree_map_only(kind, function, value)
+
+
+def _leaves(value: Any, kind: Any) -> list[Any]:
+    from torch.utils._pytree import tree_leaves
+
+    return [leaf for leaf in tree_leaves(value) if isinstance(leaf, kind)]
