@@ -142,6 +142,8 @@ class Launch:
         session = current.session
         if session is not None and session.launches is not None:
             session.launches.append(self)
+            if session.trace is not None:
+                session.trace.append((self, stream, values))
         for symbol, filling in self._variables:
             if isinstance(filling, Packing):
                 self.program.write_variable(symbol, filling.pack(values), stream)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from kernellab.backends.base import Array, Backend
+from kernellab.backends.base import Array, Backend, Stream
 from kernellab.backends.cache import BoundedCache
 from kernellab.backends.dtypes import as_dtype
 from kernellab.backends.layout import HostArray, Layout, dense
@@ -27,6 +27,10 @@ class Session:
     """If a list, every launch is added to it."""
     allocate: Callable[[Layout], Array] | None = None
     """Replaces the back end's allocator for `scratch`, so that a check can guard and poison it."""
+    allocate_zeros: Callable[[Layout], Array] | None = None
+    """The same, for scratch that is `zeroed`."""
+    trace: list[tuple[Launch, Stream, Sequence[Any]] | None] | None = None
+    """If a list, it gets each call of a user's kernel, and None for other work on GPU memory."""
 
 
 class _Current(threading.local):
@@ -46,12 +50,18 @@ def activate(session: Session) -> Iterator[Session]:
         current.session = previous
 
 
+def note_other_work() -> None:
+    """GPU memory is being copied, filled or lent, so launches are not all that a trace needs."""
+    if current.session is not None and current.session.trace is not None:
+        current.session.trace.append(None)
+
+
 def scratch(shape: int | Sequence[int], dtype: Any, *, zeroed: bool = False) -> Array:
     """Inside a variant: a temporary array on the back end that the variant runs on."""
     session = _session("scratch")
     layout = dense(np.broadcast_shapes(shape), as_dtype(dtype))
     if zeroed:
-        return session.backend.zeros(layout)
+        return (session.allocate_zeros or session.backend.zeros)(layout)
     return (session.allocate or session.backend.empty)(layout)
 
 

@@ -58,8 +58,9 @@ def define(
         with enable_single_level_autograd_function():
             return attach(result, *arguments)
 
+    kernel = _disable_dynamo(lambda *arguments: run(*arguments))  # It cannot take a method.
     for device in ("CPU", "CUDA"):
-        LIBRARY.impl(name, _disable_dynamo(run), device)  # type: ignore[no-untyped-call]
+        LIBRARY.impl(name, kernel, device)  # type: ignore[no-untyped-call]
     LIBRARY.impl(name, differentiate, "Autograd")  # type: ignore[no-untyped-call]
     torch.library.register_fake(operator, describe, lib=LIBRARY)
     return operator

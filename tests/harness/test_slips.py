@@ -101,7 +101,9 @@ def test_an_input_from_another_array_library_is_refused():
     tensor = type("Tensor", (), {"__dlpack__": None})
     lab = doubling(inputs=lambda rng, n: tensor())
     lab.variant(backend="cpu")(twice)
-    with pytest.raises(kl.KernelLabError, match=r"must give NumPy arrays, not a .*Tensor"):
+    with pytest.raises(
+        kl.KernelLabError, match=r"must give NumPy arrays or tensors, not a .*Tensor"
+    ):
         kl.verify(lab)
 
 

@@ -13,6 +13,7 @@ from kernellab.backends.cuda.dlpack import DEVICE_CUDA, export
 from kernellab.backends.cuda.memory import Block
 from kernellab.backends.dtypes import DType, as_dtype
 from kernellab.backends.layout import HostArray, Layout, Shape, alias, host_layout, place
+from kernellab.backends.session import note_other_work
 
 if TYPE_CHECKING:
     from kernellab.backends.cuda.backend import CudaBackend
@@ -204,6 +205,7 @@ class DeviceArray:
             self.backend.streams.admit(self._block.chunk, stream, writes)
 
     def _lend(self) -> None:
+        note_other_work()
         if self._block is not None:
             self._block.quarantine = self.backend.pool.quarantine
 

@@ -20,6 +20,7 @@ from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 from kernellab.backends.base import Stream
 from kernellab.backends.layout import HostArray, host_address
+from kernellab.backends.session import note_other_work
 from kernellab.errors import KernelFaultError, KernelLabError, UnavailableError
 
 _LIBRARY = "libcuda.so.1"
@@ -284,18 +285,22 @@ class Device:
 
     def upload(self, address: int, memory: HostArray) -> None:
         """`memory` is contiguous."""
+        note_other_work()
         with self, outside_capture():
             call("cuMemcpyHtoD", address, host_address(memory), memory.nbytes)
 
     def download(self, memory: HostArray, address: int) -> None:
+        note_other_work()
         with self:
             call("cuMemcpyDtoH", host_address(memory), address, memory.nbytes)
 
     def copy(self, target: int, source: int, nbytes: int, stream: Stream = 0) -> None:
+        note_other_work()
         with self:
             call("cuMemcpyDtoDAsync", target, source, nbytes, stream)
 
     def fill(self, address: int, byte: int, nbytes: int, stream: Stream = 0) -> None:
+        note_other_work()
         with self:
             call("cuMemsetD8Async", address, byte, nbytes, stream)
 

@@ -1,0 +1,183 @@
+"""`from_lab`: a lab's variant as an operator of PyTorch's."""
+
+from __future__ import annotations
+
+import itertools
+import re
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch._C import _any_requires_grad
+from torch._ops import OpOverload
+from torch.autograd import forward_ad
+from torch.compiler import is_compiling
+
+from kernellab.backends.registry import canonical_name
+from kernellab.harness.commands.tune.store import StorePath
+from kernellab.harness.lab import Lab
+from kernellab.harness.lab.loading import Target, load
+from kernellab.harness.lab.mistakes import LabError
+from kernellab.harness.lab.selection import Selection
+from kernellab.torch.dispatcher import Derivatives, define, is_watched
+from kernellab.torch.execution import Executor, map_tensors, tensors_in
+from kernellab.torch.signature import Signature
+
+
+def from_lab(
+    lab: Target,
+    variant: str | None = None,
+    *,
+    backward: Target | Callable[..., Any] | None = None,
+    takes_strides: bool = False,
+    name: str | None = None,
+    config: Mapping[str, Any] | None = None,
+    store: StorePath = None,
+    backend: str | None = None,
+) -> Callable[..., Any]:
+    """A `torch.library` operator that takes the lab's inputs, and returns its outputs.
+
+    It runs `variant`, else the last one that applies on the tensors' device, at `config`, else at
+    what `tune` left in `store`, else at its default. An input that is not contiguous is copied,
+    unless the kernel `takes_strides`. `name` picks one of a file's labs. With `backend="emulator"`,
+    CUDA variants run on CPU tensors.
+
+    `backward` is a lab, an operator or a function. It takes a gradient for each floating output
+    and then the inputs, and gives a gradient for each floating input tensor.
+    """
+    selection = Selection(
+        labs=[name] if name else (), variants=[variant] if variant else (), config=config or {}
+    )
+    found = [loaded.lab for loaded in selection.choose_labs(load(lab))]
+    if len(found) > 1:
+        names = ", ".join(candidate.name for candidate in found)
+        raise LabError(f"{lab} has several labs; choose from {names} with name=")
+    host_backend = "emulator" if backend and canonical_name(backend) == "emulator" else "cpu"
+    signature = Signature(found[0])
+    if backward is not None and not callable(backward):
+        backward = from_lab(backward, store=store, backend=backend)
+    executor = Executor(found[0], signature, selection, store, takes_strides, host_backend)
+    return _register(executor, _Gradient(found[0], signature, backward))
+
+
+def _register(executor: Executor, gradient: _Gradient) -> Callable[..., Any]:
+    signature, run_again = executor.signature, executor.run_again
+
+    def describe(*inputs: Any) -> Any:
+        if executor.lab.inplace:
+            executor.refuse_tracking(inputs)
+        device = tensors_in(inputs)[0].device
+        outputs = [
+            torch.empty_strided(shape, strides, dtype=dtype, device=device)
+            for shape, strides, dtype in signature.outputs(inputs)
+        ]
+        return outputs[0] if len(outputs) == 1 else tuple(outputs) or None
+
+    name = _unused_name(executor.lab.name)
+    registered = define(name, signature.schema(), executor.run, describe, gradient.attach)
+
+    class LabOperator(OpOverload):  # type: ignore[type-arg]
+        """The registered operator, whose repeated eager calls go around the dispatcher."""
+
+        def __call__(self, /, *inputs: Any, **keywords: Any) -> Any:
+            if keywords and not is_compiling():
+                named = signature.names[len(inputs) :]
+                if keywords.keys() == set(named):
+                    inputs, keywords = (*inputs, *map(keywords.get, named)), {}
+            if is_compiling() or keywords or forward_ad._current_level >= 0:
+                return registered(*inputs, **keywords)
+            if (result := run_again(inputs)) is NotImplemented:
+                return registered(*inputs)
+            if torch.is_grad_enabled() and _any_requires_grad(*inputs):
+                return gradient.attach(result, *inputs)
+            return result
+
+    operator = object.__new__(LabOperator)
+    operator.__dict__ = vars(registered)
+    return operator
+
+
+def _unused_name(lab_name: str) -> str:
+    words = "_".join(re.findall("[a-z0-9]+", lab_name.lower()))
+    base = words if words[:1].isalpha() else f"lab_{words}"
+    names = itertools.chain([base], (f"{base}_{n}" for n in itertools.count(2)))
+    return next(name for name in names if not hasattr(torch.ops.kernellab, name))
+
+
+class _Gradient:
+    """Gives an operator's results their place in autograd's graph."""
+
+    def __init__(self, lab: Lab, signature: Signature, backward: Callable[..., Any] | None) -> None:
+        self.lab, self.signature, self.backward = lab, signature, backward
+        self.takes_outputs = False
+        if backward is not None and lab.inplace:
+            raise LabError(f"{lab.name} changes an input in place, so it cannot have a backward")
+        if isinstance(backward, OpOverload):
+            count, least = len(backward._schema.arguments), len(signature.names)
+            least += sum(signature.is_float)
+            self.takes_outputs = count > least
+            if count not in (least, least + signature.output_count):
+                raise LabError(
+                    f"the backward of {lab.name} has {count} inputs. It needs {least}: a gradient "
+                    f"for each floating output, then {', '.join(signature.names)}. "
+                    "The outputs may follow"
+                )
+
+    def attach(self, result: Any, *inputs: Any) -> Any:
+        is_tracked = torch.is_grad_enabled() and _any_requires_grad(*inputs)
+        may_be_dual = forward_ad._current_level >= 0 or any(map(is_watched, tensors_in(inputs)))
+        if not (is_tracked or may_be_dual):
+            return result
+        return _Node.apply(self, (result, inputs), *tensors_in(inputs))  # type: ignore[attr-defined]
+
+    def compute(self, grads: Sequence[Tensor], inputs: Sequence[Any], outputs: Any) -> list[Tensor]:
+        if self.backward is None:
+            raise NotImplementedError(
+                f"{self.lab.name} has no gradient: give from_lab a backward= lab"
+            )
+        floating = itertools.compress(grads, self.signature.is_float)
+        given = self.backward(*floating, *inputs, *outputs)
+        return list(given) if isinstance(given, tuple | list) else [given]
+
+
+class _Node(Derivatives):
+    """Its inputs are the gradient's rule, a finished call, and that call's tensors."""
+
+    @staticmethod
+    def forward(ctx: Any, gradient: _Gradient, call: Any, *tensors: Tensor) -> Any:
+        result, inputs = call
+        outputs = tensors_in([result]) if gradient.takes_outputs else ()
+        ctx.gradient, ctx.inputs = gradient, map_tensors(lambda _: _SAVED, inputs)
+        if gradient.backward is not None:
+            ctx.save_for_backward(*tensors, *outputs)
+        ctx.is_float = [x.is_floating_point() for x in tensors]
+        return result
+
+    @staticmethod
+    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
+        saved = iter(ctx.saved_tensors)
+        inputs = _restored(ctx.inputs, saved)
+        given = iter(ctx.gradient.compute(grads, inputs, saved))
+        gradients = [next(given, None) if is_float else None for is_float in ctx.is_float]
+        for n, is_needed in enumerate(ctx.needs_input_grad[2:]):
+            if is_needed and gradients[n] is None:
+                raise NotImplementedError(
+                    f"the backward of {ctx.gradient.lab.name} gives no gradient for its tensor "
+                    f"number {n + 1}, which requires one"
+                )
+        return None, None, *gradients
+
+    @staticmethod
+    def jvp(ctx: Any, *_: Any) -> Any:
+        raise NotImplementedError(f"{ctx.gradient.lab.name} has no forward-mode derivative")
+
+
+_SAVED = object()
+"""Stands for a tensor that autograd keeps."""
+
+
+def _restored(value: Any, saved: Any) -> Any:
+    if type(value) in (list, tuple):
+        return [_restored(part, saved) for part in value]
+    return next(saved, None) if value is _SAVED else value

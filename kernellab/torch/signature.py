@@ -1,0 +1,162 @@
+"""A lab's operator as PyTorch declares it: its schema, and the shapes of its results."""
+
+from __future__ import annotations
+
+import contextlib
+import inspect
+import keyword
+from collections.abc import Sequence
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch._C import DispatchKey, _SetExcludeDispatchKeyGuard
+from torch._subclasses.fake_tensor import unset_fake_temporarily
+from torch.utils._pytree import tree_map_only
+
+from kernellab.backends.dtypes import as_dtype
+from kernellab.harness.lab import Lab, Parameters
+from kernellab.harness.lab.mistakes import LabError, blame
+from kernellab.harness.measure import tensors
+from kernellab.harness.measure.cases import Case
+
+Form = tuple[Sequence[int], Sequence[int], torch.dtype]
+"""A tensor's shape, strides and dtype."""
+
+_SCALARS = (
+    (bool | np.bool_, "bool"),
+    (Integral, "SymInt"),
+    (Real, "float"),
+    (str, "str"),
+    (torch.dtype, "ScalarType"),
+)
+
+
+class Signature:
+    """Learnt from the lab's checks."""
+
+    def __init__(self, lab: Lab) -> None:
+        self._lab = lab
+        cases = [Case(lab, parameters, 0) for parameters in _examples(lab)]
+        example = cases[-1]
+        self._has_tensors = example.has_tensors
+        self.output_count = len(example.outputs)
+        self.is_float = [torch_dtype(out.dtype).is_floating_point for out in example.outputs]
+        """For each output."""
+        if len({(len(case.inputs), len(case.outputs)) for case in cases}) > 1:
+            raise LabError(f"an operator cannot vary its number of arrays, as {lab.name} does")
+        self.names = self._names(len(example.inputs))
+        columns = zip(*[case.inputs for case in cases], strict=True)
+        self.types = [self._type(*pair) for pair in zip(self.names, columns, strict=True)]
+        self._are_tuples = [type(value) is tuple for value in example.inputs]
+        if not any(kind.startswith("Tensor") for kind in self.types):
+            raise LabError(
+                f"{lab.name} has no array among its inputs, to tell an operator's device"
+            )
+        self._check_shapes(example)
+
+    def schema(self) -> str:
+        declared = [
+            f"{kind.replace('Tensor', f'Tensor(a{n}!)') if n in self._lab.inplace else kind} {name}"
+            for n, (kind, name) in enumerate(zip(self.types, self.names, strict=True))
+        ]
+        results = ", ".join(["Tensor"] * self.output_count)
+        return f"({', '.join(declared)}) -> {results if self.output_count == 1 else f'({results})'}"
+
+    def as_declared(self, inputs: Sequence[Any]) -> list[Any]:
+        """PyTorch's dispatcher turns the lab's tuples into lists."""
+        pairs = zip(inputs, self._are_tuples, strict=True)
+        return [tuple(x) if is_tuple and type(x) is list else x for x, is_tuple in pairs]
+
+    def outputs(self, inputs: Sequence[Any]) -> list[Form]:
+        """For tensors that may be fake. Lengths stay symbolic if the lab is in PyTorch."""
+        inputs = self.as_declared(inputs)
+        # A reference may use autograd, which is shut off inside an operator.
+        with (
+            torch.inference_mode(False),
+            _SetExcludeDispatchKeyGuard(DispatchKey.AutogradFunctionality, False),
+            torch.autocast("cuda", enabled=False),
+            torch.autocast("cpu", enabled=False),
+        ):
+            if self._has_tensors:
+                with contextlib.suppress(Exception):  # It needs values, or fails below as well.
+                    return _forms(tensors.empty_outputs(self._lab, inputs, "meta"))
+            inputs = tree_map_only((torch.SymInt, torch.SymFloat), _specialised, inputs)
+            zeros = tree_map_only(Tensor, _host_zeros, inputs)
+            with unset_fake_temporarily():
+                return _forms(tensors.to_tensors(self._outputs_of_arrays(zeros)))
+
+    def _outputs_of_arrays(self, inputs: Sequence[Any]) -> Sequence[Any]:
+        lab = tensors.in_numpy(self._lab, on_gpu=False) if self._has_tensors else self._lab
+        with np.errstate(all="ignore"), blame(lab.outputs or lab.reference):
+            given = (lab.outputs or lab.reference)(*inputs)
+        results = given if isinstance(given, tuple) else (given,)
+        if lab.outputs is not None:
+            return results
+        return [np.empty(np.shape(x), np.asarray(x).dtype) for x in results[: self.output_count]]
+
+    def _check_shapes(self, example: Case) -> None:
+        forms = self.outputs(tensors.to_tensors(example.inputs))
+        if [tuple(shape) for shape, _, _ in forms] != [out.shape for out in example.outputs]:
+            raise LabError(
+                f"the size of {self._lab.name}'s result depends on its inputs' values, "
+                "and an operator must know it from their shapes"
+            )
+
+    def _names(self, count: int) -> list[str]:
+        last = list(self._lab.variants.values())[-1]
+        names = inspect.getfullargspec(last.function).args[self.output_count :][:count]
+        is_usable = len(names) == count and all(map(_is_schema_name, names))
+        return names if is_usable else [f"input{n}" for n in range(count)]
+
+    def _type(self, name: str, values: Sequence[Any]) -> str:
+        """The one that takes what every check gives this input."""
+        kinds = {_type_of(value) for value in values if value is not None}
+        for number in ("", "[]"):
+            kinds -= {f"SymInt{number}"} if f"float{number}" in kinds else set()
+        if len(kinds) > 1 or "" in kinds:
+            given = " or ".join(sorted({type(value).__name__ for value in values}))
+            raise LabError(
+                f"the input {name} of {self._lab.name} is {given}, but an operator takes a tensor, "
+                "a number, a list of either, a string, a torch.dtype or None"
+            )
+        return (kinds.pop() if kinds else "Tensor") + "?" * any(x is None for x in values)
+
+
+def torch_dtype(dtype: Any) -> torch.dtype:
+    return getattr(torch, dtype.name)  # type: ignore[no-any-return]
+
+
+def _examples(lab: Lab) -> Sequence[Parameters]:
+    if not lab.checks:
+        raise LabError(f"{lab.name} needs checks=, from which an operator learns its arguments")
+    return lab.checks
+
+
+def _type_of(value: Any) -> str:
+    """Empty if a schema has none for it."""
+    if type(value) in (list, tuple):
+        kinds = set(map(_type_of, value)) or {"SymInt"}
+        kind = "float" if kinds == {"SymInt", "float"} else kinds.pop() if len(kinds) == 1 else ""
+        return f"{kind}[]" if kind in ("Tensor", "SymInt", "float", "bool") else ""
+    if hasattr(value, "strides") and not isinstance(value, np.generic):
+        return "Tensor"
+    return next((name for kind, name in _SCALARS if isinstance(value, kind)), "")
+
+
+def _is_schema_name(name: str) -> bool:
+    return name.isascii() and not keyword.iskeyword(name)
+
+
+def _forms(outputs: Sequence[Tensor]) -> list[Form]:
+    return [(out.shape, out.stride(), out.dtype) for out in outputs]
+
+
+def _specialised(number: Any) -> float:
+    return int(number) if isinstance(number, torch.SymInt) else float(number)
+
+
+def _host_zeros(like: Tensor) -> Any:
+    return np.zeros([int(n) for n in like.shape], as_dtype(like.dtype))
