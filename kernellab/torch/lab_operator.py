@@ -77,7 +77,7 @@ def _register(executor: Executor, gradient: _Gradient) -> Callable[..., Any]:
     name = _unused_name(executor.lab.name)
     registered = define(name, signature.schema(), executor.run, describe, gradient.attach)
 
-    class LabOperator(OpOverload):  # type: ignore[type-arg]
+    class LabOperator(OpOverload):
         """The registered operator, whose repeated eager calls go around the dispatcher."""
 
         def __call__(self, /, *inputs: Any, **keywords: Any) -> Any:

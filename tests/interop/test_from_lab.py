@@ -201,9 +201,7 @@ def test_the_last_variant_that_applies_runs_at_its_tuned_config(tmp_path):
         return from_lab(lab, store=tmp_path / "store", **options)(torch.zeros(n))[0]
 
     assert (first_value(3), first_value(5), first_value(3, variant="ANY")) == (0, 7, 7)
-    kl.tune(
-        lab, variant="short", backend="cpu", store=tmp_path / "store", show=False, check=False
-    )
+    kl.tune(lab, variant="short", backend="cpu", store=tmp_path / "store", show=False, check=False)
     assert (first_value(3), first_value(3, config={"v": 4})) == (1, 4)
 
 

@@ -13,8 +13,7 @@ from kernellab.errors import KernelLabError
 from kernellab.harness.engine import steps
 from kernellab.harness.engine.plan import Policy, Task, TimedOptions, plan
 from kernellab.harness.engine.runner import LocalRunner, Progress
-from kernellab.harness.lab import Config, Lab, Variant
-from kernellab.harness.lab import COMPILED_TORCH
+from kernellab.harness.lab import COMPILED_TORCH, Config, Lab, Variant
 from kernellab.harness.lab.loading import Loaded
 from kernellab.harness.lab.mistakes import LabError
 from kernellab.harness.lab.selection import Point, Selection, workload_points

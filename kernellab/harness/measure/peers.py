@@ -101,7 +101,7 @@ def prepare(peer: str, loaded: LoadedCase) -> Callable[[], Any] | None:
         call = make_call
         loaded.restore()
     if call is None or peer in declared:
-        return call  # type: ignore[no-any-return]
+        return call
     # Else the ninth shape to reach one line of code would silently run uncompiled.
     module.compiler.reset()
     return module.compile(call, dynamic=False)  # type: ignore[no-any-return]
