@@ -40,6 +40,10 @@ class Unit:
     options: tuple[str, ...] = ()
     """For the compiler."""
 
+    @property
+    def is_ptx(self) -> bool:
+        return self.source.path.lower().endswith(".ptx")
+
     def __hash__(self) -> int:
         return hash((self.source.text, self.name, self.defines, self.options))
 

@@ -24,42 +24,73 @@ from kernellab.backends.cuda.transfer import launch_with_transfers
 from kernellab.backends.dtypes import DType, c_name
 from kernellab.backends.launch import OPEN, Launch, cpu_geometry, cuda_geometry
 from kernellab.backends.layout import is_addressable
+from kernellab.backends.options import Folders, Options, parse
 from kernellab.backends.packing import Descriptor
 from kernellab.backends.placement import AnyArray, as_array, choose_backend, where
 from kernellab.backends.session import current
 from kernellab.backends.sources import Source, assemble, read_text
 from kernellab.errors import CompileError
 
-_LANGUAGES = {".cu": "cuda", ".cuh": "cuda", ".cpp": "cpp", ".cc": "cpp", ".cxx": "cpp"}
+_LANGUAGES = {
+    ".cu": "cuda",
+    ".cuh": "cuda",
+    ".ptx": "cuda",
+    ".cpp": "cpp",
+    ".cc": "cpp",
+    ".cxx": "cpp",
+}
 _INTERFACE = "__cuda_array_interface__"
 
 _launches: BoundedCache[Launch] = BoundedCache(1024)
 
 
 class Kernel:
-    """The function `name` in a `.cu` or `.cpp` file, whose path is relative to the calling file.
+    """The function `name` in a `.cu`, `.ptx` or `.cpp` file.
 
-    `name` is written as in C++: `"scale"`, `"ops::scale"` or `"sum<__half, 8>"`.
+    `name` is written as in C++: `"scale"`, `"ops::scale"` or `"sum<__half, 8>"`. Headers are
+    looked for in the `include` folders, and `options` are the compiler's, as nvcc or g++ takes
+    them. Relative paths start at the calling file.
     """
 
-    def __init__(self, path: str | os.PathLike[str], name: str) -> None:
+    _options = Options((), (), ())
+
+    def __init__(
+        self,
+        path: str | os.PathLike[str],
+        name: str,
+        *,
+        include: Folders = (),
+        options: str | Sequence[str] = (),
+    ) -> None:
         file = (_caller_folder() / Path(path).expanduser()).resolve()
         self._set_up(str(file), name, file.parent, None)
         if not file.is_file():
             raise CompileError(f"there is no kernel source at {file}")
+        self._options = parse(include, options, self._language, _caller_folder())
 
     @classmethod
-    def from_source(cls, text: str, name: str, *, filename: str = "kernel.cu") -> Kernel:
+    def from_source(
+        cls,
+        text: str,
+        name: str,
+        *,
+        filename: str = "kernel.cu",
+        include: Folders = (),
+        options: str | Sequence[str] = (),
+    ) -> Kernel:
         """A kernel from a string. `filename` names it in messages, and its suffix the language."""
-        kernel = cls.__new__(cls)
+        kernel, folder = cls.__new__(cls), _caller_folder()
         text = text.removeprefix("\ufeff").replace("\r\n", "\n")
-        kernel._set_up(filename, name, _caller_folder(), text)
+        kernel._set_up(filename, name, folder, text)
+        kernel._options = parse(include, options, kernel._language, folder)
         return kernel
 
     def _set_up(self, path: str, name: str, folder: Path, text: str | None) -> None:
         language = _LANGUAGES.get(Path(path).suffix.lower())
         if language is None:
-            raise ValueError(f"{path} must end in .cu (CUDA) or .cpp (C++ for the cpu back end)")
+            raise ValueError(
+                f"{path} must end in .cu or .ptx (CUDA), or .cpp (C++ for the cpu back end)"
+            )
         self.name = name.strip()
         self._language = language
         self._path, self._folder, self._text = path, folder, text
@@ -85,29 +116,51 @@ class Kernel:
         defines: Mapping[str, Any] | None = None,
         backend: str | None = None,
         stream: Any = None,
+        constants: Mapping[str, Any] | None = None,
+        cooperative: bool = False,
+        cluster: int | Sequence[int] | None = None,
     ) -> None:
         """Run the kernel. Numbers are converted to its parameter types, and arrays are checked.
 
-        A CUDA kernel takes `grid`, `block` and `shared` (bytes); a C++ kernel takes `threads`.
+        A struct is a dict of its fields. A CUDA kernel takes `grid`, `block`, `shared` (bytes),
+        `cluster` (blocks), `cooperative` for `grid.sync()`, and `constants`, which fills its
+        `__constant__` and `__device__` variables by name. A C++ kernel takes `threads`.
         `defines` become macros, and a dtype among them becomes its C++ type. Inside a variant the
         lab chooses the back end. On cuda, NumPy arrays are copied there and back.
         """
         arrays: list[Any] = []
         fixed = [_open_arrays(value, arrays) for value in arguments]
+        constants = None if constants is None else _open_arrays(constants, arrays) or None
         chosen = choose_backend(backend, arrays, "cuda" if self._language == "cuda" else "cpu")
         kinds = [self._kind_of(array, chosen) for array in arrays]
         # A running lab has one version of the text, and must not pay for a look at the disk.
         source = self._source(fresh=current.session is None)
         key = (
-            source.text, self.name, chosen, repr((grid, block, shared, threads)), tuple(kinds),
-            (*defines, *map(_exact, defines.values())) if defines else (), *map(_exact, fixed),
-        )  # fmt: skip
+            source.text,
+            self.name,
+            self._options,
+            chosen,
+            repr((grid, block, shared, threads, cluster, cooperative)),
+            tuple(kinds),
+            (*defines, *map(_exact, defines.values())) if defines else (),
+            constants and _exact(constants),
+            *map(_exact, fixed),
+        )
         launch = _launches.get(key)
         if launch is None:
             launch = prepare_launch(
-                self, chosen, fixed, grid=grid, block=block, shared=shared, threads=threads,
+                self,
+                chosen,
+                fixed,
+                grid=grid,
+                block=block,
+                shared=shared,
+                threads=threads,
                 defines=defines,
-            )  # fmt: skip
+                constants=constants,
+                cooperative=cooperative,
+                cluster=cluster,
+            )
             launch.check_open_arrays(kinds)
             _launches.put(key, launch)
         if isinstance(chosen, CudaBackend):
@@ -135,7 +188,7 @@ class Kernel:
         if known and (self._is_pinned or not fresh or self._stamps == _stamps(known)):
             return known
         text = read_text(Path(self._path)) if self._text is None else self._text
-        self._snapshot = assemble(text, self._path, self._folder)
+        self._snapshot = assemble(text, self._path, self._folder, self._options.folders)
         self._stamps = _stamps(self._snapshot)
         return self._snapshot
 
@@ -150,6 +203,9 @@ def prepare_launch(
     shared: int = 0,
     threads: int | None = None,
     defines: Mapping[str, Any] | None = None,
+    constants: Mapping[str, Any] | None = None,
+    cooperative: bool = False,
+    cluster: int | Sequence[int] | None = None,
 ) -> Launch:
     """Compile and check once what an operator will launch many times."""
     language = kernel._language
@@ -159,20 +215,25 @@ def prepare_launch(
         fix = f'; declare its variant with backend="{wanted}"' if current.session else ""
         raise ValueError(f"{Path(kernel._path).name} runs on {runs_on}, not on {backend.name}{fix}")
     if language == "cpp":
-        if grid is not None or block is not None or shared:
+        if grid is not None or block is not None or shared or cluster or cooperative:
             raise TypeError(f"{kernel.name} is a C++ kernel: it takes threads=, not grid or block")
         geometry = cpu_geometry(threads)
     elif grid is None or block is None or threads is not None:
         raise TypeError(f"{kernel.name} is a CUDA kernel: it takes grid= and block=, not threads")
     else:
-        geometry = cuda_geometry(grid, block, shared)
-    return Launch(backend, load_program(kernel, backend, defines or {}), geometry, arguments)
+        geometry = cuda_geometry(grid, block, shared, cluster, cooperative)
+    if constants is not None and not isinstance(constants, Mapping):
+        raise TypeError('constants= takes a dict of variables, like {"taps": taps}')
+    program = load_program(kernel, backend, defines or {})
+    return Launch(backend, program, geometry, arguments, constants)
 
 
 def load_program(kernel: Kernel, backend: Backend, defines: Mapping[str, Any]) -> Program:
     """The kernel, compiled for `backend` under these macros."""
-    macros = sorted(_macro(name, value, kernel._language) for name, value in defines.items())
-    return backend.program(Unit(kernel._source(), kernel.name, tuple(macros)))
+    chosen = {**dict(kernel._options.macros), **defines}
+    macros = sorted(_macro(name, value, kernel._language) for name, value in chosen.items())
+    unit = Unit(kernel._source(), kernel.name, tuple(macros), kernel._options.flags)
+    return backend.program(unit)
 
 
 def _macro(name: str, value: Any, language: str) -> tuple[str, str]:
@@ -227,7 +288,7 @@ def _exact(value: Any) -> Hashable:
 
 
 def _stamps(source: Source) -> list[tuple[int, int] | None]:
-    return [_stamp(path) for path in source.files]
+    return [_stamp(path) for path in source.watched]
 
 
 def _stamp(path: str) -> tuple[int, int] | None:

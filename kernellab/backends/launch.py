@@ -165,10 +165,11 @@ class Launch:
         An array that is reached by address alone counts as read-only.
         """
         supplied = {id(leaf): value for leaf, value in zip(self._open, values, strict=False)}
-        named = [
-            (leaf.kind.name, supplied.get(id(leaf), leaf.array), leaf.is_written)
-            for leaf in self._pointers
-        ]
+        named = []
+        for leaf in self._pointers:
+            array = supplied.get(id(leaf), leaf.array)
+            _, is_writeable = self.backend.describe(array) or (None, False)
+            named.append((leaf.kind.name, array, leaf.is_written and is_writeable))
         reached = values[len(self._open) :]
         return named + [(f"reached[{n}]", array, False) for n, array in enumerate(reached)]
 

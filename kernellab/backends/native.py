@@ -2,8 +2,10 @@
 
 import ctypes
 import os
+import re
 import shlex
 import shutil
+import signal
 import subprocess
 import tempfile
 from collections.abc import Sequence
@@ -11,10 +13,12 @@ from functools import cache
 from pathlib import Path
 
 from kernellab.backends.cache import cached
+from kernellab.backends.sources import split_sections
 from kernellab.errors import CompileError, UnavailableError
 
 COMMON_FLAGS = ("-std=c++17", "-shared", "-fPIC", "-pipe", "-fdiagnostics-color=never")
 _COMPILE_LIMIT_S = 300
+_KILLED_PASS = re.compile(r"(Killed|Terminated) signal terminated program|command: Killed")
 
 
 def compiler() -> tuple[str, ...]:
@@ -52,7 +56,9 @@ def build_library(text: str, flags: Sequence[str], what: str) -> bytes:
 def compile_library(text: str, flags: Sequence[str], what: str) -> bytes:
     with tempfile.TemporaryDirectory(prefix="kernellab-") as folder:
         source, library = Path(folder, "unit.cpp"), Path(folder, "unit.so")
-        source.write_text(text, encoding="utf-8")
+        main, headers = split_sections(text)
+        for name, contents in {source.name: main, **headers}.items():
+            Path(folder, name).write_text(contents, encoding="utf-8")
         _run([*compiler(), *COMMON_FLAGS, str(source), *flags, "-o", str(library)], what)
         return library.read_bytes()
 
@@ -75,6 +81,12 @@ def _run(command: Sequence[str], what: str) -> str:
         )
     except subprocess.TimeoutExpired:
         raise CompileError(f"{what} took more than {_COMPILE_LIMIT_S} s to compile") from None
+    if done.returncode < 0 or _KILLED_PASS.search(done.stderr):
+        # A message that ends with a signal's name is one that `tune` does not remember.
+        raise CompileError(
+            f"the compiler was killed while it built {what}, perhaps for lack of memory "
+            f"({signal.strsignal(signal.SIGKILL)})"
+        )
     if done.returncode:
         raise CompileError(f"{what} does not compile:\n{done.stderr.strip()}")
     return done.stdout

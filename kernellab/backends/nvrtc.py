@@ -1,20 +1,27 @@
-"""Compiles CUDA to machine code with NVRTC, which needs no GPU."""
+"""Compiles CUDA to PTX and machine code with NVRTC, which needs no GPU."""
 
+import hashlib
 import json
+import math
+import os
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cache
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
+from pathlib import Path
 from typing import Any
 
+from kernellab.backends import cuda_source, ptx
 from kernellab.backends.base import Backend, Program, Resources, Stream, Unit
 from kernellab.backends.cache import cached
-from kernellab.backends.device_code import device_part
+from kernellab.backends.cuda_source import libraries, toolkit
+from kernellab.backends.cuda_source.translation import explain_failure, translations
 from kernellab.backends.launch import Launch
+from kernellab.backends.occupancy import max_block_threads, occupancy
 from kernellab.backends.parameters import Parameter
-from kernellab.backends.signature import decode
-from kernellab.backends.sources import INCLUDE_DIR, read_text
-from kernellab.errors import CompileError, UnavailableError
+from kernellab.backends.signature import decode, decode_types
+from kernellab.backends.sources import split_sections
+from kernellab.errors import CompileError, DeviceLimitError, UnavailableError
 
 STANDARD_HEADERS = (
     *("assert.h", "float.h", "limits.h", "math.h", "stddef.h", "stdint.h", "stdio.h", "stdlib.h"),
@@ -23,18 +30,22 @@ STANDARD_HEADERS = (
 )
 # Included ahead of the defines, so that a macro named T or N cannot reach into them.
 TYPE_HEADERS = {"cuda_fp16.h": r"\b__half|\bhalf2?\b", "cuda_bf16.h": r"nv_bfloat16"}
-_LIBCUDACXX_INCLUDE = re.compile(r'#\s*include\s*[<"]((?:cooperative_groups|cuda/|cub/)[\w/.]*)')
-_PROBE = "template <class> __global__ void kl_probe() {}\n"
-_PROBE_NAME = "kl_probe<kl_codes>"
+_EMULATOR_MACRO = "KERNELLAB_EMULATOR"
+_FIRST_WITH_CLUSTERS = 90
+_MAX_CLUSTER_BLOCKS = 16
+_H100_MULTIPROCESSORS = 132
 
 
 @dataclass(frozen=True)
 class Compiled:
     cubin: bytes
+    """Empty for a `.ptx` file, which the driver compiles. That has no `resources` either."""
     ptx: str
     symbol: str
     parameters: tuple[Parameter, ...]
-    resources: Resources
+    resources: Resources | None
+    log: str = ""
+    """The compiler's warnings and report."""
 
 
 @cache
@@ -45,8 +56,7 @@ def _library() -> Any:
         nvrtc.nvrtcVersion()
     except (ImportError, RuntimeError) as error:
         raise UnavailableError(
-            f"NVRTC is not installed ({error}). In the kernellab folder, run "
-            '`pip install ".[nvrtc13]"`, or ".[nvrtc12]" for a CUDA 12 driver'
+            f"NVRTC cannot be loaded ({error}). In the kernellab folder, run `pip install .`"
         ) from None
     return nvrtc
 
@@ -61,53 +71,92 @@ def architectures() -> list[str]:
     return [f"sm_{number}" for number in _library().nvrtcGetSupportedArchs()[1]]
 
 
-@cache
-def _include_flags() -> tuple[str, ...]:
-    from cuda.pathfinder import find_nvidia_header_directory
-
-    folders = (find_nvidia_header_directory(part) for part in ("cudart", "cccl"))
-    return tuple(f"-I{folder}" for folder in folders if folder)
-
-
-def compile_unit(unit: Unit, architecture: str) -> Compiled:
-    """`architecture` is like "sm_90"."""
-    nvrtc_version, unit = version(), device_part(unit)
-    mentioned = unit.text()
-    prelude = "".join(
-        f"#include <{header}>\n"
-        for header, pattern in TYPE_HEADERS.items()
-        if header in mentioned or re.search(pattern, mentioned)
-    )
-    if libraries := _LIBCUDACXX_INCLUDE.findall(mentioned):
-        prelude += "#define KL_WITH_LIBCUDACXX\n" + "".join(
-            f"#if __has_include(<{name}>)\n#include <{name}>\n#endif\n"
-            for name in libraries
-            if name.startswith("cooperative_groups")
-        )
-    # The defines come back at the very end, because NVRTC reads the kernel's name there.
-    defines = "".join(f"#define {name} {value}\n" for name, value in unit.defines)
-    text = unit.text(before=prelude + _PROBE, after=defines)
-    # NVRTC copies a file's name into the PTX unescaped, where a quote would end it.
-    text = re.sub(r"(?m)^#line .*", lambda mark: mark[0].replace('\\"', "'"), text)
-    flags = [f"-arch={architecture}", "-std=c++17", "-lineinfo", "--ptxas-options=-v"]
-    flags += ["-default-device", *_include_flags()]
-    if nvrtc_version >= (12, 9):
-        flags.append("--no-cache")  # A hit in NVRTC's own cache comes without ptxas's report.
-    standard = read_text(INCLUDE_DIR / "kernellab/nvrtc_standard.h")
-    key = ["nvrtc", nvrtc_version, text, standard, flags]
-    header, _, cubin = cached(key, lambda: _compile(unit, text, standard, flags)).partition(b"\0")
-    facts = json.loads(header)
-    codes = [int(code) for code in re.findall(r"Lx(\d+)E", facts["probe"])]
-    parameters = decode(codes, unit.source.text, unit.name)
+def compile_unit(unit: Unit, architecture: str, *, emulated: bool = False) -> Compiled:
+    """`architecture` is like "sm_90". `emulated` defines KERNELLAB_EMULATOR."""
+    if unit.is_ptx:
+        text = unit.source.files[unit.source.path]
+        entry = ptx.entry(text, unit.name, unit.source.path)
+        return Compiled(b"", text, entry.symbol, entry.parameters, None)
+    flags = [f"-arch=sm_{_target(architecture)}", "-lineinfo", "--ptxas-options=-v"]
+    questions = {"symbol": unit.name, "types": "kl_probe<kl_codes>"}
+    facts, cubin = _ask(unit, flags, questions, emulated=emulated)
+    parameters = decode(_codes(facts["types"]), unit.source.text, unit.name)
     resources = _resources(facts["log"], facts["symbol"])
-    return Compiled(cubin, facts["ptx"], facts["symbol"], parameters, resources)
+    return Compiled(cubin, facts["ptx"], facts["symbol"], parameters, resources, facts["log"])
 
 
-def _compile(unit: Unit, text: str, standard: str, flags: Sequence[str]) -> bytes:
+def debug_ptx(unit: Unit, architecture: str) -> str | None:
+    """The emulator's second build, which is not optimised. A `.ptx` file has none."""
+    if unit.is_ptx:
+        return None
+    flags = [f"-arch=compute_{_target(architecture)}", "-G"]
+    return _ask(unit, flags, {"symbol": unit.name}, emulated=True)[0]["ptx"]
+
+
+def _number(architecture: str) -> int:
+    return int(re.sub(r"\D", "", architecture))
+
+
+def _target(architecture: str) -> str:
+    """Code is built for one GPU, so it may as well have that GPU's own instructions: sm_90a."""
+    number = _number(architecture)
+    return f"{number}a" if number >= _FIRST_WITH_CLUSTERS else str(number)
+
+
+def _codes(symbol: str) -> list[int]:
+    return [int(code) for code in re.findall(r"Lx(\d+)E", symbol)]
+
+
+def _ask(
+    unit: Unit,
+    flags: Sequence[str],
+    questions: Mapping[str, str],
+    *,
+    emulated: bool,
+    variables: Sequence[str] = (),
+) -> tuple[dict[str, str], bytes]:
+    """The symbol of each expression in `questions`, with "log" and "ptx"; and the machine code."""
+    headers = toolkit.headers(version())
+    flags = [*flags, "-default-device", *(f"-I{folder}" for folder in headers.folders)]
+    flags += [f"-D{n}={value}" for n, value in unit.defines if libraries.LIBRARY_MACRO.fullmatch(n)]
+    if emulated and _EMULATOR_MACRO in unit.source.text:  # Else the GPU's build serves.
+        flags.append(f"-D{_EMULATOR_MACRO}")
+    if not any(re.match("--?std", option) for option in unit.options):
+        flags.append("-std=c++17")
+    if version() >= (12, 9):
+        flags.append("--no-cache")  # A hit in NVRTC's own cache comes without ptxas's report.
+    flags += unit.options
+
+    def build() -> bytes:
+        logs = []
+        for text in translations(unit, variables, headers):
+            try:
+                return _compile(text, flags, questions)
+            except CompileError as error:
+                logs.append(str(error))
+                if "ptxas" in logs[-1] or "nvrtc: error" in logs[-1]:
+                    raise CompileError(explain_failure(unit, logs[-1], headers)) from None
+        raise CompileError(explain_failure(unit, logs[0], headers))
+
+    key = ["nvrtc", version(), headers.version, _translator_digest(), unit.text(), flags, questions]
+    facts, _, cubin = cached(key, build).partition(b"\0")
+    return json.loads(facts), cubin
+
+
+@cache
+def _translator_digest() -> str:
+    folder = Path(cuda_source.__file__).parent
+    files = sorted([*folder.glob("*.py"), *folder.glob("*/*.h")])
+    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
+
+
+def _compile(text: str, flags: Sequence[str], questions: Mapping[str, str]) -> bytes:
+    """A failure's message is NVRTC's whole log."""
     nvrtc = _library()
-    names = [b"kl_standard.h", *(name.encode() for name in STANDARD_HEADERS)]
-    headers = [standard.encode(), *[b"#include <kl_standard.h>\n"] * len(STANDARD_HEADERS)]
-    _, program = nvrtc.nvrtcCreateProgram(text.encode(), b"<glue>", len(names), headers, names)
+    main, headers = split_sections(text)
+    headers |= libraries.c_headers()
+    names, contents = [name.encode() for name in headers], [h.encode() for h in headers.values()]
+    _, program = nvrtc.nvrtcCreateProgram(main.encode(), b"<glue>", len(names), contents, names)
 
     def fetch(what: str) -> bytes:
         _, size = getattr(nvrtc, f"nvrtcGet{what}Size")(program)
@@ -116,34 +165,20 @@ def _compile(unit: Unit, text: str, standard: str, flags: Sequence[str]) -> byte
         return bytes(buffer)
 
     try:
-        expressions = {"symbol": unit.name.encode(), "probe": _PROBE_NAME.encode()}
-        for expression in expressions.values():
-            nvrtc.nvrtcAddNameExpression(program, expression)
-        (status,) = nvrtc.nvrtcCompileProgram(program, len(flags), [f.encode() for f in flags])
+        for expression in questions.values():
+            nvrtc.nvrtcAddNameExpression(program, expression.encode())
+        (status,) = nvrtc.nvrtcCompileProgram(program, len(flags), [*map(os.fsencode, flags)])
         log = fetch("ProgramLog").rstrip(b"\0").decode(errors="replace")
         if status:
-            raise CompileError(_explain_failure(unit, log))
+            raise CompileError(log)
         facts = {
-            role: nvrtc.nvrtcGetLoweredName(program, expression)[1].decode()
-            for role, expression in expressions.items()
+            role: nvrtc.nvrtcGetLoweredName(program, expression.encode())[1].decode()
+            for role, expression in questions.items()
         }
         facts |= {"log": log, "ptx": fetch("PTX").rstrip(b"\0").decode(errors="replace")}
         return json.dumps(facts).encode() + b"\0" + fetch("CUBIN")
     finally:
         nvrtc.nvrtcDestroyProgram(program)
-
-
-def _explain_failure(unit: Unit, log: str) -> str:
-    """The diagnostics about the user's own lines, in the file:line form that editors follow."""
-    glue = ("<kernel name>", "__nv_name_map", "<glue>")
-    messages = [each.strip() for each in log.split("\n\n") if "detected in the compil" not in each]
-    own = [each for each in messages if each and not each.startswith(glue)]
-    if errors := [each for each in own if "error" in each]:
-        details = re.sub(r"(?m)^(.+?)\((\d+)\): ", r"\1:\2: ", "\n".join(errors))
-        return f"{unit.name} does not compile:\n{details}"
-    reason = re.search(r"error: (.*)", log)
-    cause = reason[1] if reason else log
-    return f"{unit.source.path} has no __global__ function {unit.name}: {cause}"
 
 
 def _resources(log: str, symbol: str) -> Resources:
@@ -161,9 +196,107 @@ def _resources(log: str, symbol: str) -> Resources:
     )
 
 
+class PtxProgram(Program):
+    """A CUDA kernel as compiled, with the checks of a launch that every back end makes."""
+
+    def __init__(self, unit: Unit, architecture: str, *, emulated: bool = False) -> None:
+        self.architecture, self._emulated = architecture, emulated
+        self.compiled = compile_unit(unit, architecture, emulated=emulated)
+        super().__init__(unit, self.compiled.parameters)
+        self.resources = self.compiled.resources
+        self.entry = ptx.entry(self.compiled.ptx, self.compiled.symbol)
+        by_registers = max_block_threads(self.resources.registers if self.resources else 0)
+        self.max_block_threads = min(self.entry.max_threads or by_registers, by_registers)
+        self._variables: dict[tuple[str, ...], list[tuple[str | None, Parameter]]] = {}
+        target, number = ptx.target(self.compiled.ptx), _number(architecture)
+        fits = _number(target) == number if target.endswith("a") else _number(target) <= number
+        if not fits and not emulated:
+            raise CompileError(f"{unit.source.path} is PTX for {target}, not for {architecture}")
+
+    def check_launch(self, launch: Launch) -> None:
+        name, geometry, entry = self.unit.name, launch.geometry, self.entry
+        if entry.block not in (None, geometry.block):
+            raise ValueError(f"{name} was compiled for block={entry.block}, not {geometry.block}")
+        if entry.syncs_grid and not geometry.cooperative:
+            raise ValueError(f"{name} calls grid.sync(), which needs launch(cooperative=True)")
+        if cluster := geometry.cluster or entry.cluster:
+            self._check_cluster(cluster, geometry.grid)
+        if geometry.cooperative and math.prod(geometry.grid) > (most := self.resident(launch)):
+            raise DeviceLimitError(
+                f"all blocks of a cooperative launch run at once: {most} of {name}'s fit on the "
+                f"GPU, but the grid has {math.prod(geometry.grid)}"
+            )
+
+    def _check_cluster(self, cluster: Sequence[int], grid: Sequence[int]) -> None:
+        name, declared = self.unit.name, self.entry.cluster
+        if _number(self.architecture) < _FIRST_WITH_CLUSTERS:
+            raise DeviceLimitError(f"{name}: clusters need sm_90 or later, not {self.architecture}")
+        if declared not in (None, cluster):
+            raise ValueError(f"{name} has __cluster_dims__{declared}, but got cluster={cluster}")
+        if math.prod(cluster) > _MAX_CLUSTER_BLOCKS:
+            raise DeviceLimitError(f"{name}: a cluster has at most {_MAX_CLUSTER_BLOCKS} blocks")
+        if any(blocks % size for blocks, size in zip(grid, cluster, strict=True)):
+            raise ValueError(f"{name}: grid {grid} is not a whole number of clusters {cluster}")
+
+    def resident(self, launch: Launch) -> int:
+        """How many blocks the GPU holds at once. With none here, it is as large as an H100."""
+        geometry, used = launch.geometry, self.resources or Resources(0, 0, 0, 0)
+        shared = geometry.shared + used.static_shared_bytes
+        fit = occupancy(self.architecture, math.prod(geometry.block), used.registers, shared)
+        return fit.blocks * max(launch.backend.multiprocessors, _H100_MULTIPROCESSORS)
+
+    @cached_property
+    def declared_variables(self) -> dict[str, Parameter]:
+        return ptx.variables(self.compiled.ptx)
+
+    def variables(self, names: tuple[str, ...]) -> list[tuple[str | None, Parameter]]:
+        if names not in self._variables:
+            describe = self._ptx_variables if self.unit.is_ptx else self._source_variables
+            self._variables[names] = describe(names)
+        return self._variables[names]
+
+    def _ptx_variables(self, names: Sequence[str]) -> list[tuple[str | None, Parameter]]:
+        declared, found = self.declared_variables, []
+        for name in names:
+            if (symbol := ptx.symbol_of(name, list(declared))) is None:
+                raise CompileError(f"{self.unit.source.path} uses no variable named {name}")
+            found.append((symbol, replace(declared[symbol], name=name, is_const=False)))
+        return list(found)
+
+    def _source_variables(self, names: Sequence[str]) -> list[tuple[str | None, Parameter]]:
+        """A build of its own asks, so that launches with and without them share one module."""
+        questions: dict[str, str] = {}
+        for name in names:
+            if not re.fullmatch(r"[A-Za-z_][\w:]*(<.*>)?", str(name)):
+                raise ValueError(f"constants= takes the names of variables, not {name!r}")
+            described = f"kl_signature::kl_describe_variable<kl_field_names>(&{name})"
+            questions |= {f"&{name}": f"&{name}", f"*{name}": f"kl_probe<decltype({described})>"}
+        flags = [f"-arch=compute_{_target(self.architecture)}"]
+        facts, _ = _ask(self.unit, flags, questions, emulated=self._emulated, variables=names)
+        found: list[tuple[str | None, Parameter]] = []
+        for name in names:
+            (kind,) = decode_types(_codes(facts[f"*{name}"]), self.unit.source.text)
+            if not kind.size:
+                raise TypeError(f"{name} is const, so its value is compiled into {self.unit.name}")
+            symbol: str | None = facts[f"&{name}"]
+            if symbol not in self.declared_variables:
+                # A symbol in an unnamed namespace differs from build to build.
+                unnamed = [key for key in self.declared_variables if "_INTERNAL_" in key]
+                symbol = next((key for key in unnamed if key.endswith(f"{len(name)}{name}E")), None)
+            found.append((symbol, replace(kind, name=name)))
+        return found
+
+
 class IdleProgram(Program):
     def run(self, launch: Launch, packed: bytes, values: Sequence[Any], stream: Stream) -> None:
         """Nothing runs, and outputs keep what they held."""
+
+    def write_variable(self, symbol: str, data: bytes, stream: Stream = 0) -> None:
+        """Nor is anything written."""
+
+
+class _IdlePtxProgram(PtxProgram, IdleProgram):
+    pass
 
 
 class CompileOnlyBackend(Backend):
@@ -182,7 +315,4 @@ class CompileOnlyBackend(Backend):
         self.max_shared_bytes = max_shared_bytes
 
     def build(self, unit: Unit) -> Program:
-        compiled = compile_unit(unit, self.architecture)
-        program = IdleProgram(unit, compiled.parameters)
-        program.resources = compiled.resources
-        return program
+        return _IdlePtxProgram(unit, self.architecture)

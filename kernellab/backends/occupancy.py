@@ -50,8 +50,9 @@ class Occupancy:
 
 
 def canonical_architecture(name: str) -> str:
-    """Takes "sm_90", "SM90", "90" and "9.0" alike."""
+    """Takes "sm_90", "SM90", "90", "9.0" and "sm_90a" alike."""
     digits = str(name).strip().lower().removeprefix("sm").lstrip("_-").replace(".", "")
+    digits = digits.removesuffix("a").removesuffix("f")
     if f"sm_{digits}" not in ARCHITECTURES:
         raise ValueError(f"unknown architecture {name!r}; choose from {', '.join(ARCHITECTURES)}")
     return f"sm_{digits}"
@@ -74,6 +75,12 @@ def occupancy(
     }
     limiter = min(limits, key=limits.__getitem__)
     return Occupancy(limits[limiter], limits[limiter] * warps / unit.warps, limiter)
+
+
+def max_block_threads(registers: int) -> int:
+    """The largest block whose registers fit on a multiprocessor."""
+    warp_registers = _round_up(max(registers, 1) * _WARP_THREADS, _REGISTER_GRAIN)
+    return min(_REGISTERS_PER_PARTITION // warp_registers * _PARTITIONS * _WARP_THREADS, 1024)
 
 
 def _round_up(value: int, grain: int) -> int:

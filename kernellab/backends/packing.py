@@ -72,7 +72,7 @@ def leaves(kind: Parameter, value: Any, offset: int = 0) -> Iterator[Leaf]:
             named = replace(element, name=f"{kind.name}[{index}]")
             yield from leaves(named, held, offset + index * element.size)
     else:
-        yield Leaf(offset, kind, value)
+        yield Leaf(offset, kind.given(value), value)
 
 
 def check_field_names(kind: Parameter, given: Sequence[str]) -> dict[str, tuple[int, Parameter]]:

@@ -53,6 +53,10 @@ class Parameter:
     def innermost(self) -> Parameter:
         return self.element.innermost if self.element else self
 
+    def given(self, value: Any) -> Parameter:
+        """The type as which `value` is packed."""
+        return self
+
     def check_array(self, dtype: DType, writeable: bool) -> None:
         if self.element is not None:
             held = self.innermost
@@ -119,6 +123,27 @@ class Parameter:
         if len(raw) != self.size:
             raise TypeError(f"{self.name} is a struct of {self.size} bytes, but got {len(raw)}")
         return raw
+
+
+@dataclass(frozen=True)
+class Untyped(Parameter):
+    """PTX gives a parameter's size, and leaves it to the argument to say what it is."""
+
+    may_be_float: bool = False
+
+    def given(self, value: Any) -> Parameter:
+        if isinstance(value, np.generic) and value.itemsize == self.size:
+            dtype = value.dtype
+        elif isinstance(value, numbers.Integral | np.bool_):
+            dtype = np.dtype(f"{'i' if value < 0 else 'u'}{self.size}")
+        elif isinstance(value, numbers.Real):
+            dtype = np.dtype(f"{'f' if self.may_be_float and self.size > 1 else 'i'}{self.size}")
+        else:
+            return self
+        return Parameter(self.name, dtype, False, False, self.size, self.alignment)
+
+    def check_array(self, dtype: DType, writeable: bool) -> None:
+        super().check_array(dtype, writeable=True)
 
 
 def packer(parameters: Sequence[Parameter]) -> struct.Struct:

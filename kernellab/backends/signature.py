@@ -34,7 +34,8 @@ _KEYWORDS = r"""
     |this|throw|true|try|typedef|typename|typeof|union|unsigned|using|virtual|void|volatile|wchar_t
 """
 _KEYWORD = re.compile(_KEYWORDS, re.VERBOSE)
-_VECTOR_FIELDS = ("x", "y", "z", "w")
+# Of CUDA's vectors, libcu++'s array and PyTorch's accessors.
+_LIBRARY_FIELDS = ("x", "y", "z", "w", "__elems_", "data_", "sizes_", "strides_")
 
 
 @lru_cache(maxsize=64)
@@ -113,7 +114,7 @@ def _field_names(source_text: str) -> list[str]:
     members += [body for name, body in macros.items() if name and _OPENS_STRUCT.search(body)]
     for text in members:  # It grows by the macros that it uses.
         members += [macros.pop(word) for word in re.findall(r"\w+", text) if word in macros]
-    names = {*_VECTOR_FIELDS, *_DECLARED.findall(" ".join(members))}
+    names = {*_LIBRARY_FIELDS, *_DECLARED.findall(" ".join(members))}
     return sorted(name for name in names if not _KEYWORD.fullmatch(name))
 
 

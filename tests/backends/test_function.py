@@ -5,7 +5,7 @@ import pytest
 import kernellab as kl
 from kernellab.backends import nvrtc
 from kernellab.backends.base import Unit
-from kernellab.backends.cuda.function import uses_variables
+from kernellab.backends.ptx import variables
 
 
 @pytest.mark.parametrize(
@@ -19,7 +19,6 @@ from kernellab.backends.cuda.function import uses_variables
     ],
 )
 def test_a_kernel_with_a_variable_is_told_apart(declaration, has_state):
-    pytest.importorskip("cuda.bindings")
     kernel = kl.Kernel.from_source(declaration + "__global__ void f(int* p) { *p = v; }", "f")
     compiled = nvrtc.compile_unit(Unit(kernel._source(), "f", ()), "sm_80")
-    assert uses_variables(compiled.ptx) == has_state
+    assert bool(variables(compiled.ptx)) == has_state

@@ -17,8 +17,8 @@ from kernellab.backends.base import Backend, Program, Stream, Unit
 from kernellab.backends.cache import BoundedCache
 from kernellab.backends.cuda import driver
 from kernellab.backends.cuda.array import DeviceArray
-from kernellab.backends.cuda.function import Function
 from kernellab.backends.cuda.memory import Block, Pool
+from kernellab.backends.cuda.program import CudaProgram
 from kernellab.backends.cuda.streams import Streams
 from kernellab.backends.dtypes import DType
 from kernellab.backends.launch import Launch, cuda_geometry
@@ -38,52 +38,6 @@ _GATHER = Path(__file__).with_name("gather.cu")
 _GATHER_BLOCK = 256
 _BYTE = np.dtype(np.uint8)
 _LEAST_COUNTERS = 1024
-
-
-class CudaProgram(Program):
-    def __init__(self, backend: CudaBackend, unit: Unit) -> None:
-        self._device, self._streams = backend.device, backend.streams
-        self._captured = backend.captured
-        compiled = nvrtc.compile_unit(unit, self._device.architecture)
-        super().__init__(unit, compiled.parameters)
-        self.resources = compiled.resources
-        most_shared = backend.max_shared_bytes - compiled.resources.static_shared_bytes
-        self.function = Function(self._device, compiled, most_shared)
-        self.max_block_threads = self.function.max_block_threads
-
-    def run(self, launch: Launch, packed: bytes, values: Sequence[Any], stream: Stream) -> None:
-        if stream:
-            self._run_on(stream, launch, packed, values)
-            return
-        if self._streams.has_foreign:
-            default = self._streams.default
-            for array, writes in launch.uses(values):
-                if type(array) is DeviceArray and array._block is not None:
-                    chunk = array._block.chunk
-                    if chunk.writer is not default or (writes and chunk.readers):
-                        self._streams.admit(chunk, 0, bool(writes))
-        self.function.launch(launch.geometry, packed)
-
-    def _run_on(self, stream: Stream, launch: Launch, packed: bytes, values: Sequence[Any]) -> None:
-        device = self._device
-        if not device.is_current():
-            with device:
-                return self._run_on(stream, launch, packed, values)
-        with device.lock:
-            queue, is_tracked = self._streams.queue(stream), False
-            if queue is None:
-                self._captured.add(self)
-            for array, writes in launch.uses(values):
-                if type(array) is DeviceArray and (block := array._block) is not None:
-                    if queue is not None:
-                        block.chunk.admit(queue, writes)
-                        is_tracked = True
-                    elif block not in self._captured:
-                        self._captured.add(block)
-                        device.finish_set_up()
-            self.function.launch(launch.geometry, packed, stream)
-            if queue and is_tracked:
-                queue.mark()
 
 
 class CudaBackend(Backend):

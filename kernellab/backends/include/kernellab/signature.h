@@ -9,6 +9,12 @@ namespace kl {
 struct half;
 struct bfloat16;
 }
+#ifdef __CUDACC_RTC__
+namespace c10 {
+struct Half;
+struct BFloat16;
+}
+#endif
 
 namespace kl_signature {
 
@@ -39,6 +45,10 @@ KL_SCALAR(__half, kHalf, 2)
 KL_SCALAR(kl::half, kHalf, 2)
 KL_SCALAR(__nv_bfloat16, kBfloat16, 2)
 KL_SCALAR(kl::bfloat16, kBfloat16, 2)
+#ifdef __CUDACC_RTC__
+KL_SCALAR(c10::Half, kHalf, 2)
+KL_SCALAR(c10::BFloat16, kBfloat16, 2)
+#endif
 #undef KL_SCALAR
 
 // A pointer to float4 or __half2 counts as a pointer to its lanes. Integer vectors are the usual
@@ -118,6 +128,7 @@ template <class T, class... Name> struct Describe<T, kl_Names<Name...>, true> {
 template <class All, class... Arguments>
 auto kl_describe(void (*)(Arguments...)) -> decltype((Codes<>() + ... + Described<Arguments, All>()));
 template <class All, class T> Described<T, All> kl_describe_variable(T*);
+template <class All, class T> Codes<kConst> kl_describe_variable(const T*);
 
 }  // namespace kl_signature
 #endif

@@ -97,6 +97,8 @@ def _compile(launch: LaunchProfile, wanted: CodeWanted) -> Compilation | None:
     except UnavailableError:
         return None
     resources, geometry, symbol = compiled.resources, launch.geometry, compiled.symbol
+    if resources is None:  # A .ptx file, which only a driver can compile.
+        return None
     shared = geometry.shared + resources.static_shared_bytes
     fit = occupancy(wanted.architecture, math.prod(geometry.block), resources.registers, shared)
     size = next(each.size for each in elf.symbols(compiled.cubin) if each.name == symbol)

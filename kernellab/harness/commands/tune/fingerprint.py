@@ -142,7 +142,9 @@ class _Hasher(pickle.Pickler):
 
 def _stand_in(value: Any) -> object:
     if isinstance(value, Kernel):
-        return value.name, value._source(fresh=True).digest
+        # Include folders count through the headers found in them, wherever they lie.
+        options = (*value._options.macros, *value._options.flags)
+        return value.name, value._source(fresh=True).digest, *options
     if isinstance(value, CodeType):
         names = (value.co_names, value.co_varnames, value.co_freevars)
         return value.co_code, value.co_consts, value.co_exceptiontable, names
