@@ -56,7 +56,8 @@ class Unit:
         undefined = "".join(f"#undef {name}\n" for name, _ in self.defines)
         # The kernel's name may use the macros, so it is resolved while they stand.
         return (
-            f'{before}\n{HEADER}\n#line 1 "<defines>"\n{defined}{self.source.text}\n'
+            f'{before}\n#line 1 "<glue>"\n{HEADER}\n'
+            f'#line 1 "<defines>"\n{defined}{self.source.text}\n'
             f'#line 1 "<kernel name>"\nstatic constexpr auto kl_kernel = &{self.name};\n'
             f"{undefined}{probe(self.source.text)}{after}\n"
         )

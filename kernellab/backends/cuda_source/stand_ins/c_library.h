@@ -30,7 +30,7 @@ typedef unsigned uint;
 typedef unsigned long ulong;
 
 #define __extension__
-#define offsetof __builtin_offsetof
+#define offsetof(Type, field) ((size_t)__INTADDR__(&((Type*)0)->field))
 #define EXIT_SUCCESS 0
 #define EXIT_FAILURE 1
 #define RAND_MAX 2147483647

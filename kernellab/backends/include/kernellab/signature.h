@@ -69,6 +69,12 @@ constexpr long long kPointer = 1 << 8, kConst = 1 << 9, kEndOfStruct = 1;
 template <class T>
 constexpr long long kLayout = (long long)alignof(T) << 10 | (long long)sizeof(T) << 20;
 
+#ifdef __CUDACC_RTC__  // Version 13.0 has no __builtin_offsetof.
+#define KL_OFFSET_OF(Type, field) __INTADDR__(&((Type*)0)->field)
+#else
+#define KL_OFFSET_OF __builtin_offsetof
+#endif
+
 // C++ cannot list a struct's fields, so each name that the source may give one is tried in turn.
 template <class... Name> struct kl_Names {};
 #define KL_FIELD_NAME(kl_index, kl_name)                                                     \
@@ -79,7 +85,7 @@ template <class... Name> struct kl_Names {};
         -> decltype(void(kl_lvalue<kl_T>().kl_name = 0), kl_BitField());                     \
     template <class> static void kl_find(...);                                               \
     template <class kl_T> static constexpr long long kl_offset =                             \
-        __builtin_offsetof(kl_T, kl_name);                                                   \
+        KL_OFFSET_OF(kl_T, kl_name);                                                         \
   };
 #define KL_NO_FIELD_NAME(kl_index) \
   struct kl_name_##kl_index { template <class> static void kl_find(int); };
