@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from kernellab.backends.dtypes import SUPPORTED, DType
+from kernellab.backends.dtypes import DType
 
 HostArray = NDArray[Any]
 Shape = tuple[int, ...]
@@ -73,12 +73,11 @@ class Layout(NamedTuple):
 
 def dense(shape: Sequence[int], dtype: DType, order: Sequence[int] | None = None) -> Layout:
     """A layout with no gaps. `order` lists the axes from slowest to fastest; the default is C's."""
-    strides = [0] * len(shape)
-    stride = 1
-    for axis in reversed(range(len(shape)) if order is None else order):
+    strides, stride = [0] * len(shape), 1
+    for axis in range(len(shape) - 1, -1, -1) if order is None else reversed(order):
         strides[axis] = stride
-        stride *= max(shape[axis], 1)
-    return Layout(tuple(shape), tuple(strides), dtype)
+        stride *= shape[axis] or 1
+    return tuple.__new__(Layout, (tuple(shape), tuple(strides), dtype, 0))  # With no Python call.
 
 
 def is_channels_last(layout: Layout) -> bool:
@@ -113,21 +112,6 @@ def is_addressable(array: HostArray) -> bool:
     """Whether a kernel can reach it as it is: as whole, aligned, native-endian elements."""
     dtype = array.dtype
     return array.flags.aligned and dtype.isnative and not dtype.hasobject
-
-
-def addressable_layout(array: HostArray) -> Layout | None:
-    """A quick `host_layout` for repeated calls. None unless the array is plainly addressable."""
-    misalignment = host_address(array) % WIDEST_ACCESS_BYTES
-    return _addressable_layout(misalignment, array.shape, array.strides, array.dtype)
-
-
-@lru_cache(maxsize=4096)
-def _addressable_layout(
-    misalignment: int, shape: Shape, byte_strides: Shape, dtype: DType
-) -> Layout | None:
-    if dtype not in SUPPORTED or math.gcd(misalignment, *byte_strides) % dtype.itemsize:
-        return None
-    return layout_at(misalignment, shape, byte_strides, dtype)
 
 
 @lru_cache(maxsize=1024)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import operator
 import sys
 from collections.abc import Callable, Hashable, Mapping, Sequence
@@ -13,25 +14,20 @@ import numpy as np
 from kernellab.backends.base import Backend, Stream
 from kernellab.backends.cache import BoundedCache
 from kernellab.backends.cuda.array import DeviceArray, join_streams, release_streams
+from kernellab.backends.cuda.backend import backend_of
 from kernellab.backends.cuda.interop import stream_handle
-from kernellab.backends.dtypes import as_dtype
-from kernellab.backends.layout import (
-    Layout,
-    addressable_layout,
-    dense,
-    host_address,
-    host_layout,
-    is_addressable,
-)
+from kernellab.backends.dtypes import SUPPORTED, as_dtype
+from kernellab.backends.layout import Layout, dense, host_layout, is_addressable
 from kernellab.backends.placement import AnyArray, as_array, choose_backend, where
-from kernellab.ops.overlap import check_disjoint, check_distinct_elements, danger_zones
+from kernellab.ops.native.arrays import HOST, reader
+from kernellab.ops.overlap import check_disjoint, check_disjoint_on_device, check_distinct_elements
 
 MAX_DIMS = 32
 
 Config = Mapping[str, Any]
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Plan:
     run: Callable[..., None]
     """Called as `run(stream, out, *inputs, *extras)`. A `Launch` fits."""
@@ -54,10 +50,10 @@ class Operator:
     It is not called for a result with no elements."""
 
 
-# What makes the result, what fills it, and where each input may overlap `out`.
-_Planned = tuple[Callable[[Stream], Any], Callable[..., None], Sequence[tuple[int, int, int]]]
+# The result's layout, what makes the result, and what fills it.
+Planned = tuple[Layout, Callable[[Stream], Any], Callable[..., None]]
 
-_plans: BoundedCache[_Planned] = BoundedCache(1024, 256 << 20)
+_plans: BoundedCache[Planned] = BoundedCache(1024, 256 << 20)
 
 
 def apply(
@@ -71,53 +67,60 @@ def apply(
     extras: tuple[Any, ...] = (),
 ) -> Any:
     """Run `op`. `extras`, such as a seed, reach the plan with each call and do not shape it."""
-    arrays: list[Any] = []
-    for each in inputs:
-        arrays.append(each if type(each) is DeviceArray else as_array(each))
+    described = None
+    if stream is None and backend_name != "reference":
+        described = reader.describe(inputs, out)
+    if described is None:
+        return _apply_to_views(op, inputs, options, out, backend_name, config, stream, extras)
+    # The usual calls, on NumPy arrays or on CUDA tensors, which take less time than their dispatch.
+    key, device, handle = described
+    if device == HOST:
+        backend = choose_backend(backend_name, (), "cpu")
+        is_in_place = not backend.on_device
+    else:
+        backend = backend_of(device)
+        is_in_place = backend_name is None or backend_name == "cuda"
+    if not is_in_place:
+        return _apply_to_views(op, inputs, options, out, backend_name, config, stream, extras)
+    _, make, run = plan_for(op, backend, key, out is not None, options, config)
+    if out is None:
+        out = make(handle)
+    elif device != HOST:
+        _announce_write(out)
+    run(handle, out, *inputs, *extras)
+    return out
+
+
+def _apply_to_views(
+    op: Operator,
+    inputs: Sequence[Any],
+    options: Hashable,
+    out: Any,
+    backend_name: str | None,
+    config: Config | None,
+    stream: Any,
+    extras: tuple[Any, ...],
+) -> Any:
+    """`apply` for any library's arrays, on any stream."""
+    arrays: list[Any] = [x if type(x) is DeviceArray else as_array(x) for x in inputs]
     target: Any = None
     if out is not None:
         target = _as_target(out)
         arrays.append(target)
-    if backend_name is None and arrays and type(arrays[0]) is DeviceArray:
-        backend: Any = arrays[0].backend
-    else:
-        backend = choose_backend(backend_name, arrays, "cpu")
-    layouts: list[Any]
-    if not backend.on_device and stream is None:
-        # The usual call on the host, kept short: a small job takes less time than its dispatch.
-        layouts = [*map(addressable_layout, arrays)]
-        if all(layouts):
-            make, run, zones = _plan(op, backend, layouts, out is not None, options, config)
-            if out is None:
-                target = out = make(0)
-            else:
-                out_address = host_address(arrays.pop())
-                for position, low, high in zones:
-                    if low < host_address(arrays[position]) - out_address < high:
-                        check_disjoint(target, [arrays[position]])
-            run(0, target, *arrays, *extras)
-            return out
-    layouts = []
-    in_place = backend.on_device
-    for array in arrays:
-        if type(array) is DeviceArray and array.backend is backend:
-            layouts.append(array._layout)
-        else:
-            in_place = False
-    if not in_place:
+    backend: Any = choose_backend(backend_name, arrays, "cpu")
+    layouts = [x._layout for x in arrays if type(x) is DeviceArray and x.backend is backend]
+    if len(layouts) < len(arrays) or not backend.on_device:
         if layouts:
             raise _devices_differ(op, arrays, target)
         result = _apply_on_host(op, arrays, target, backend, options, config, stream, extras)
         return result if out is None else out
-    make, run, zones = _plan(op, backend, layouts, out is not None, options, config)
+    _, make, run = plan_for(op, backend, tuple(layouts), out is not None, options, config)
     handle, others = join_streams(arrays, None if stream is None else stream_handle(stream))
     if out is None:
         target = out = make(handle)
     else:
         del arrays[-1]
-        for position, low, high in zones:
-            if low < arrays[position]._pointer - target._pointer < high:
-                check_disjoint(target, [arrays[position]])
+        check_disjoint_on_device(target, arrays)
     run(handle, target, *arrays, *extras)
     if others:
         release_streams(backend, handle, others)
@@ -149,7 +152,7 @@ def _apply_on_host(
         check_distinct_elements(host_layout(target))
         native = target.dtype.newbyteorder("=")
         layouts.append(dense(target.shape, native, host_layout(target).order))
-    make, run, _ = _plan(op, backend, layouts, target is not None, options, config)
+    _, make, run = plan_for(op, backend, tuple(layouts), target is not None, options, config)
     result = target if is_direct else make(0)
     if backend.on_device:
         run(stream_handle(stream) or 0, result, *map(backend.upload, inputs), *extras)
@@ -161,26 +164,31 @@ def _apply_on_host(
     return result
 
 
-def _plan(
+def plan_for(
     op: Operator,
     backend: Backend,
-    layouts: list[Layout],
+    arrays: bytes | tuple[Layout, ...],
     has_out: bool,
     options: Hashable,
     config: Config | None,
-) -> _Planned:
-    """With `out`, its layout comes last."""
-    key = (op, backend, options, has_out, () if config is None else _freeze(config), *layouts)
+) -> Planned:
+    """`arrays` are their layouts, or the key from `reader.describe`. That of `out` comes last."""
+    key = (op, backend, arrays, has_out, options, None if config is None else _freeze(config))
     known = _plans.get(key)
     if known is not None:
         return known
-    for each in layouts:
-        as_dtype(each.dtype)
-        if len(each.shape) > MAX_DIMS:
-            raise ValueError(f"{op.name} takes up to {MAX_DIMS} dimensions, not {len(each.shape)}")
+    if isinstance(arrays, bytes):
+        layouts: Sequence[Layout] = reader.layouts(arrays)
+    else:
+        layouts = arrays
+        for shape, _, dtype, _ in layouts:
+            if dtype not in SUPPORTED:
+                as_dtype(dtype)
+            if len(shape) > MAX_DIMS:
+                raise ValueError(f"{op.name} takes up to {MAX_DIMS} dimensions, not {len(shape)}")
     inputs, out = (layouts[:-1], layouts[-1]) if has_out else (layouts, None)
     layout = op.result(inputs, options, out)
-    nbytes = layout.size * layout.dtype.itemsize
+    nbytes = math.prod(layout.shape) * layout.dtype.itemsize
     if out is None and nbytes > backend.memory_bytes:
         raise MemoryError(
             f"{op.name}'s result, {layout.shape} of {layout.dtype}, would take {nbytes:,} bytes; "
@@ -193,14 +201,13 @@ def _plan(
             raise TypeError(f"out is {out.dtype}, but the result is {layout.dtype}")
         check_distinct_elements(out)
         layout = out
-    if layout.size == 0:
+    if not nbytes:
         plan = Plan(lambda *_: None)
     elif backend.name == "reference":
         plan = Plan(lambda _stream, *arrays: op.reference(options, *arrays))
     else:
         plan = op.planners[backend.language](backend, layout, inputs, options, config or {})
-    zones = () if out is None else danger_zones(out, inputs)
-    planned = (backend.maker(layout), plan.run, zones)
+    planned = (layout, backend.maker(layout), plan.run)
     # A key is no small thing when an operator has thousands of inputs.
     return _plans.put(key, planned, plan.held_bytes + 512 * len(layouts))
 
@@ -239,20 +246,23 @@ def _freeze(config: Config) -> Hashable:
 def _as_target(out: Any) -> Any:
     target: Any = as_array(out)
     is_on_device = type(target) is DeviceArray
-    requires_grad = getattr(out, "requires_grad", None)
-    if requires_grad is not None:
-        torch = sys.modules["torch"]
-        if requires_grad and torch.is_grad_enabled():
-            raise ValueError("out requires grad; use kernellab.torch, or write under no_grad()")
+    if hasattr(out, "requires_grad"):
         if target._owner is not out if is_on_device else out.is_neg():
             raise ValueError("out is a lazily negated view, which cannot be written in place")
-        # Autograd does not see the write, so it must be told not to trust what `out` held.
-        torch.autograd.graph.increment_version(out)
+        _announce_write(out)
     elif not is_on_device and not isinstance(out, np.ndarray):
         raise TypeError(f"out must be an array, not {type(out).__name__}")
     elif not (target._writeable if is_on_device else target.flags.writeable):
         raise ValueError("out is read-only")
     return target
+
+
+def _announce_write(tensor: Any) -> None:
+    """Autograd does not see a kernel's write, so it must be told not to trust what was there."""
+    torch = sys.modules["torch"]
+    if tensor.requires_grad and torch.is_grad_enabled():
+        raise ValueError("out requires grad; use kernellab.torch, or write under no_grad()")
+    torch.autograd.graph.increment_version(tensor)
 
 
 def _reachable(array: Any, backend: Backend) -> Any:

@@ -9,7 +9,6 @@ from __future__ import annotations
 import struct
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import cache
 from itertools import zip_longest
 from typing import Any
 
@@ -21,6 +20,7 @@ from kernellab.backends.packing import check_field_names
 from kernellab.backends.parameters import Parameter, offsets
 from kernellab.backends.session import current
 from kernellab.ops.divisor import divisor_fields
+from kernellab.ops.native.arrays import reader
 
 Fields = Mapping[str, Any]
 
@@ -72,13 +72,12 @@ class _Build:
             raise TypeError(f"{program.unit.name} takes {names[first:]}, but got {list(fields)}")
         self.pointers = [parameter for parameter in program.parameters if parameter.is_pointer]
         self.writes = [not parameter.is_const for parameter in self.pointers]
-        self.address_bytes = sum(parameter.size for parameter in program.parameters[:first])
-        starts = [start - self.address_bytes for start in offsets(program.parameters)]
+        starts = offsets(program.parameters)
         placed = [
             (start, parameter, f"fields[{parameter.name!r}]", fields[parameter.name])
             for start, parameter in list(zip(starts, program.parameters, strict=True))[first:]
         ]
-        self.pack: Callable[[Fields], bytes] = _packer(placed, 0)
+        self.pack: Callable[[Fields], bytes] = _packer(placed, program.parameter_bytes)
 
 
 _Placed = tuple[int, Parameter, str, Any]
@@ -140,15 +139,13 @@ class _PlannedLaunch(Launch):
 
     def __init__(self, build: _Build, geometry: Geometry, fields: Fields) -> None:
         self.backend, self.program, self.geometry = build.backend, build.program, geometry
-        self._build, self._packed_fields = build, build.pack(fields)
+        self._build, self._packed = build, build.pack(fields)
 
     def __call__(self, stream: Stream, *values: Any) -> None:
         session = current.session
         if session is not None and session.launches is not None:
             session.launches.append(self)
-        pack = _address_packer(len(values), self._build.address_bytes)
-        packed = pack(*map(self.backend.address, values)) + self._packed_fields
-        self.program.run(self, packed, values, stream)
+        self.program.run(self, reader.with_addresses(self._packed, values), values, stream)
 
     def arrays(self, values: Sequence[Any]) -> list[tuple[str, Array, bool]]:
         pointers = self._build.pointers
@@ -161,8 +158,3 @@ class _PlannedLaunch(Launch):
 
     def uses(self, values: Sequence[Any]) -> list[tuple[Any, bool | None]]:
         return list(zip_longest(values, self._build.writes))
-
-
-@cache
-def _address_packer(count: int, nbytes: int) -> Callable[..., bytes]:
-    return struct.Struct(f"={count}Q{nbytes - 8 * count}x").pack

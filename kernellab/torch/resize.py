@@ -1,7 +1,7 @@
 """`interpolate` for PyTorch models: differentiable, and deterministic in both directions."""
 
 from collections.abc import Callable, Sequence
-from functools import lru_cache
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -9,12 +9,13 @@ from torch import Tensor
 from torch.autograd import forward_ad
 from torch.overrides import handle_torch_function, has_torch_function_unary
 
-from kernellab.backends.cuda.array import DeviceArray
+from kernellab.backends.cuda.backend import backend_of
 from kernellab.backends.dtypes import as_dtype
 from kernellab.backends.layout import Layout, channels_last_order, dense
-from kernellab.backends.placement import AnyArray, as_array
-from kernellab.ops.dispatch import apply
+from kernellab.backends.placement import as_array
+from kernellab.ops.dispatch import apply, plan_for
 from kernellab.ops.interpolate import INTERPOLATE, parse, rules
+from kernellab.ops.native.arrays import reader
 from kernellab.torch.dispatcher import LIBRARY, Derivatives, define, is_watched
 
 _CHANNELS_LAST = {4: torch.channels_last, 5: torch.channels_last_3d}
@@ -59,25 +60,33 @@ def _direct(x: Tensor, options: rules.Options) -> Tensor:
 
 
 def _run(x: Tensor, options: rules.Options) -> Tensor:
-    source = as_array(x)
-    layout = source._layout if isinstance(source, DeviceArray) else _layout(x)
-    shape, strides, _, _ = _result(layout, options)
+    described = reader.describe((x,), None)
+    if described is None:  # It is on the CPU, or its memory cannot be read as it is.
+        shape, strides, _, _ = _result([_layout(x)], options)
+        out = x.new_empty_strided(shape, strides)
+        _fill(out, x, options)
+        return out
+    key, device, stream = described
+    (shape, strides, _, _), _, run = plan_for(_DROP_IN, backend_of(device), key, False, options, None)
     out = x.new_empty_strided(shape, strides)
-    _fill(out, source, options)
+    run(stream, out, x)
     return out
 
 
-def _fill(out: Tensor, source: AnyArray, options: rules.Options) -> None:
+def _fill(out: Tensor, x: Tensor, options: rules.Options) -> None:
     # The back end is named for the host, so that a running lab cannot redirect the call.
-    backend = None if isinstance(source, DeviceArray) else "cpu"
-    apply(INTERPOLATE, (source,), options, as_array(out), backend, None, None)
+    backend = None if x.is_cuda else "cpu"
+    apply(INTERPOLATE, (as_array(x),), options, as_array(out), backend, None, None)
 
 
-@lru_cache(maxsize=1024)
-def _result(source: Layout, options: rules.Options) -> Layout:
-    shape = rules.result([source], options, None).shape
-    order = channels_last_order(len(shape)) if _suggests_channels_last(*source[:2]) else None
-    return dense(shape, source.dtype, order)
+def _result(inputs: Sequence[Layout], options: rules.Options, _out: Layout | None = None) -> Layout:
+    """The operator's result, in the layout that PyTorch would give it."""
+    result, (shape, strides, dtype, _) = rules.result(inputs, options, None), inputs[0]
+    is_last = _suggests_channels_last(shape, strides)
+    return dense(result.shape, dtype, channels_last_order(len(shape)) if is_last else None)
+
+
+_DROP_IN = replace(INTERPOLATE, result=_result)
 
 
 def _suggests_channels_last(shape: Sequence[int], strides: Sequence[int]) -> bool:
@@ -144,15 +153,15 @@ def _per_axis(value: Any, rank: int) -> list[Any]:
 
 def _compute(x: Tensor, *arguments: Any) -> Tensor:
     options = parse(*arguments)
-    out = _empty_result(x, _result(_layout(x), options).shape)
-    _fill(out, as_array(x), options)
+    out = _empty_result(x, _result([_layout(x)], options).shape)
+    _fill(out, x, options)
     return out
 
 
 def _describe(x: Tensor, size: Any, scale_factor: Any, *rest: Any) -> Tensor:
     mode, align_corners, _, antialias, input_shape = rest
     if all(type(n) is int for n in (*x.shape, *x.stride(), *(size or ()), *(input_shape or ()))):
-        return _empty_result(x, _result(_layout(x), parse(size, scale_factor, *rest)).shape)
+        return _empty_result(x, _result([_layout(x)], parse(size, scale_factor, *rest)).shape)
     # Checking a symbolic length would fix its value, so that is left to the real call.
     rules.filter_of(mode, x.dim() - 2, align_corners, antialias)
     if input_shape is not None:

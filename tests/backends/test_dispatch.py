@@ -6,8 +6,6 @@ from numpy.lib.stride_tricks import as_strided
 
 import kernellab as kl
 from kernellab.backends.cuda.transfer import overlapping_groups
-from kernellab.backends.layout import host_layout
-from kernellab.ops.overlap import danger_zones
 
 
 def copy(x, out=None):
@@ -31,11 +29,6 @@ def test_out_is_refused_exactly_when_it_shares_an_element_with_the_input():
         else:
             assert copy(x, out).tolist() == expected
     assert 50 < refusals < 250
-
-
-def test_a_danger_zone_ends_where_the_spans_only_touch():
-    base = np.zeros(8, np.float32)
-    assert danger_zones(host_layout(base[:2]), [host_layout(base[2::-1])]) == [(0, -4, 16)]
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,6 @@ import pytest
 import kernellab as kl
 from kernellab.backends.registry import get_backend
 from kernellab.backends.session import Session, activate
-from kernellab.ops.cat import gpu
 
 
 def channels_last(*shape):
@@ -107,11 +106,10 @@ def test_thousands_of_inputs_take_few_launches():
 
 
 @pytest.mark.parametrize("staged", [0, 1])
-def test_kernels_with_64_bit_indices(cuda_backend, monkeypatch, staged):
-    monkeypatch.setattr(gpu, "_MOST_NARROW_INDEX", 0)
+def test_kernels_with_64_bit_indices(cuda_backend, staged):
     rng = np.random.default_rng(0)
     arrays = [kl.random_array(rng, (999, width), "uint8") for width in (5, 1, 19)]
-    result = kl.cat(arrays, 1, backend=cuda_backend, config={"staged": staged})
+    result = kl.cat(arrays, 1, backend=cuda_backend, config={"staged": staged, "index_bits": 64})
     np.testing.assert_array_equal(result, np.concatenate(arrays, 1))
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import operator
 import threading
 from collections.abc import Callable, Sequence
 from functools import cache
@@ -44,7 +43,6 @@ class CudaBackend(Backend):
     name = "cuda"
     language = "cuda"
     on_device = True
-    address = operator.attrgetter("_pointer")  # type: ignore[assignment]
 
     def __init__(self, ordinal: int) -> None:
         super().__init__()
@@ -142,6 +140,10 @@ class CudaBackend(Backend):
         if array.size:
             self.device.upload(table._pointer, np.ascontiguousarray(array).ravel().view(_BYTE))
         return table
+
+    def address(self, array: Any) -> int:
+        """Of a DeviceArray, or of a CUDA tensor that an operator has passed on as it came."""
+        return array._pointer if type(array) is DeviceArray else array.data_ptr()  # type: ignore[no-any-return]
 
     def describe(self, value: Any) -> tuple[DType, bool] | None:
         return (value.dtype, value._writeable) if isinstance(value, DeviceArray) else None

@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 from typing import Any
 
-from kernellab.ops.cat import cpu, gpu, rules
+from kernellab.ops.cat import rules
+from kernellab.ops.cat.planning import plan
 from kernellab.ops.cat.reference import reference
 from kernellab.ops.dispatch import Config, Operator, apply, whole_number
 
-_CAT = Operator("cat", rules.result, reference, {"cuda": gpu.plan, "cpp": cpu.plan})
+_CAT = Operator("cat", rules.result, reference, {"cuda": plan, "cpp": plan})
 
 
 def cat(
@@ -23,7 +24,7 @@ def cat(
 
     Dtypes are promoted by PyTorch's rules. The result is channels-last if every input is.
     """
-    if type(arrays) is not list and not isinstance(arrays, Sequence):
+    if type(arrays) not in (list, tuple) and not isinstance(arrays, Sequence):
         raise TypeError(f"cat takes a list or tuple of arrays, not {type(arrays).__name__}")
     if not arrays:
         raise ValueError("cat needs at least one array")

@@ -7,17 +7,18 @@
 #include <kernellab/device.cuh>
 
 #define INLINE __device__ __forceinline__
+#include "convert.h"
 #include "plane.h"
 
 __global__ void deinterleave(void* whole_out, const void* whole_source, const Plane plane) {
   __shared__ Tile located;
   if (threadIdx.x == 0) locate(located, blockIdx.x, plane);
   __syncthreads();  // one thread does the divisions for all
-  const SOURCE* source = (const SOURCE*)whole_source + located.source_offset;
-  TARGET* out = (TARGET*)whole_out + located.out_offset;
+  const Source* source = (const Source*)whole_source + located.source_offset;
+  Target* out = (Target*)whole_out + located.out_offset;
   const int pixels = located.across;
 
-  kl::Pack<SOURCE, LANES> loaded[STEPS][CHANNELS];
+  kl::Pack<Source, LANES> loaded[STEPS][CHANNELS];
 #pragma unroll
   for (int step = 0; step < STEPS; ++step) {
     // Past the end, reading the last pixels again is cheaper than a branch.
@@ -32,11 +33,11 @@ __global__ void deinterleave(void* whole_out, const void* whole_source, const Pl
     if (pixel >= pixels) break;
 #pragma unroll
     for (int channel = 0; channel < CHANNELS; ++channel) {
-      kl::Pack<TARGET, LANES> planar;
+      kl::Pack<Target, LANES> planar;
 #pragma unroll
       for (int lane = 0; lane < LANES; ++lane) {
         const int place = lane * CHANNELS + channel;
-        planar.lanes[lane] = (TARGET)(ROUTE)loaded[step][place / LANES].lanes[place % LANES];
+        planar.lanes[lane] = convert(loaded[step][place / LANES].lanes[place % LANES]);
       }
       kl::store_pack(out + channel * plane.down.out_stride + pixel, planar);
     }

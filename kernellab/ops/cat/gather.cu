@@ -2,56 +2,60 @@
 // Mapping: a thread moves UNROLL packs of LANES elements, a block apart; it loads all, then stores.
 // Traffic: each byte is read once and written once, and the writes are always coalesced.
 // Needs: lengths and strides counted in packs, and every pack aligned. A plain copy passes its
-//   bytes off as one wide element; a cast goes from SOURCE through ROUTE to TARGET.
+//   bytes off as one wide element; a cast is that of convert.h.
 #include "pieces.cuh"
 
+#define INLINE __device__ __forceinline__
+#include "convert.h"
+
 struct Piece {
-  Index start;
   Index out_offset;  // what the inputs that other launches move add to this one's place
   Index strides[RANK];
 };
 
-struct Space {
-  kl::Divisor lengths[RANK];
-  Index out_strides[RANK];
-  Index axis, count;
+struct Axis {
+  kl::Divisor length;
+  long long out_stride;
 };
 
-__global__ void gather(void* out, IN_PLACE Addresses inputs, IN_PLACE Directory<Piece> directory,
-                       const Space space) {
+using Axes = Each<Axis, RANK>;
+
+__global__ void gather(void* out, IN_PLACE Addresses inputs, IN_PLACE Starts starts,
+                       IN_PLACE Buckets buckets, int bucket_shift, IN_PLACE Each<Piece> pieces,
+                       const Axes axes, int joined_axis, Index count) {
   const Index first = (Index)blockIdx.x * blockDim.x * UNROLL + threadIdx.x;
-  const int joined = RANK == 2 ? 1 : space.axis;
-  kl::Pack<SOURCE, LANES> loaded[UNROLL];
+  const int joined = RANK == 2 ? 1 : joined_axis;
+  kl::Pack<Source, LANES> loaded[UNROLL];
   Index targets[UNROLL];
 #pragma unroll
   for (int step = 0; step < UNROLL; ++step) {
     // Past the end, reading the last pack again is cheaper than a branch.
-    Index rest = min(first + (Index)(step * blockDim.x), space.count - 1);
+    Index rest = min(first + (Index)(step * blockDim.x), count - 1);
     Index coordinates[RANK], along = 0;
 #pragma unroll
     for (int axis = RANK - 1; axis >= 0; --axis) {
-      coordinates[axis] = axis ? kl::peel(rest, space.lengths[axis]) : rest;
+      coordinates[axis] = axis ? kl::peel(rest, axes.of[axis].length) : rest;
       if (axis == joined) along = coordinates[axis];
     }
-    const int found = directory.find(along);
-    const Piece& piece = directory.pieces[found];
-    const SOURCE* in = (const SOURCE*)inputs.of[found];
+    const int found = find(along, starts, buckets, bucket_shift);
+    const Piece& piece = pieces.of[found];
+    const Source* in = (const Source*)inputs.of[found];
     Index source = 0;
     targets[step] = piece.out_offset;
 #pragma unroll
     for (int axis = 0; axis < RANK; ++axis) {
-      source += (coordinates[axis] - (axis == joined ? piece.start : 0)) * piece.strides[axis];
-      targets[step] += coordinates[axis] * space.out_strides[axis];
+      source += (coordinates[axis] - (axis == joined ? starts.of[found] : 0)) * piece.strides[axis];
+      targets[step] += coordinates[axis] * (Index)axes.of[axis].out_stride;
     }
     loaded[step] = kl::load_pack<LANES>(in + (long long)source * LANES);
   }
 #pragma unroll
   for (int step = 0; step < UNROLL; ++step) {
-    if (first + (Index)(step * blockDim.x) >= space.count) break;
-    kl::Pack<TARGET, LANES> converted;
+    if (first + (Index)(step * blockDim.x) >= count) break;
+    kl::Pack<Target, LANES> converted;
 #pragma unroll
     for (int lane = 0; lane < LANES; ++lane)
-      converted.lanes[lane] = (TARGET)(ROUTE)loaded[step].lanes[lane];
-    kl::store_pack((TARGET*)out + (long long)targets[step] * LANES, converted);
+      converted.lanes[lane] = convert(loaded[step].lanes[lane]);
+    kl::store_pack((Target*)out + (long long)targets[step] * LANES, converted);
   }
 }

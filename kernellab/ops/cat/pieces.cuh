@@ -1,6 +1,6 @@
-// How one launch reaches many inputs. Their addresses change with each call, so they travel as
-// parameters; what else is known of them is fixed by the plan.
-// Macros: INDEX (int or long long), CAPACITY (inputs per launch), IN_TABLES (0 or 1).
+// How one launch reaches many inputs. All that is known of them travels as parameters, so that a
+// new shape needs no table in device memory.
+// Macros: INDEX (int or long long) and CAPACITY (inputs per launch).
 #pragma once
 #include <kernellab/device.cuh>
 
@@ -13,31 +13,28 @@ using Index = INDEX;
 #define IN_PLACE const
 #endif
 
-struct Addresses {
-  const void* of[CAPACITY];
+template <class Item, int kCount = CAPACITY> struct Each {
+  Item of[kCount];
 };
 
-// A `Piece` has a `start` along the joined axis. After the last piece, that is the largest Index.
-template <class Piece> struct Directory {
-#if IN_TABLES
-  const Piece* pieces;
-  const unsigned short* buckets;  // the piece that holds each multiple of 2^bucket_shift
-  long long bucket_shift;
+constexpr bool kIsFew = CAPACITY <= 8;
 
-  // There are more buckets than pieces, so the walk averages under one step.
-  __device__ __forceinline__ int find(Index along) const {
-    int found = buckets[along >> bucket_shift];
-    while (along >= pieces[found + 1].start) ++found;
-    return found;
-  }
-#else
-  Piece pieces[CAPACITY];
+using Addresses = Each<const void*>;
+// Where each input starts along the joined axis. The entries past the last input hold the end.
+using Starts = Each<Index, CAPACITY + 1>;
+// The input that holds each multiple of 2^bucket_shift along the joined axis.
+using Buckets = Each<unsigned short, kIsFew ? 1 : CAPACITY>;
 
-  __device__ __forceinline__ int find(Index along) const {
-    int found = 0;
+// The input that holds position `along`.
+__device__ __forceinline__ int find(Index along, const Starts& starts, const Buckets& buckets,
+                                    int bucket_shift) {
+  int found = 0;
+  if (kIsFew) {
 #pragma unroll
-    for (int next = 1; next < CAPACITY; ++next) found += along >= pieces[next].start;
-    return found;
+    for (int next = 1; next < 8; ++next) found += along >= starts.of[next];
+  } else {
+    // A bucket holds two inputs or fewer on average, so the walk is short.
+    for (found = buckets.of[along >> bucket_shift]; along >= starts.of[found + 1];) ++found;
   }
-#endif
-};
+  return found;
+}

@@ -1,5 +1,5 @@
 // One input cut into two-dimensional tiles, so that reads and writes both stay close together even
-// when the input and the output run along different axes. Made by plane.py.
+// when the input and the output run along different axes.
 // The includer defines INLINE, which declares a function that its kernel can call.
 #pragma once
 

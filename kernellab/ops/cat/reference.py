@@ -9,8 +9,8 @@ from kernellab.ops.cat.rules import cast_route
 def reference(dim: int, out: HostArray, *inputs: HostArray) -> None:
     with np.errstate(over="ignore", invalid="ignore"):
         parts = [
-            each.astype(cast_route(each.dtype, out.dtype)).astype(out.dtype)
-            for each in inputs
-            if each.size
+            array.astype(cast_route(array.dtype, out.dtype)).astype(out.dtype)
+            for array in inputs
+            if array.size
         ]
     np.concatenate(parts, dim, out=out)

@@ -15,8 +15,8 @@ struct Piece {
   Size start, width, pitch;
 };
 
-struct Rows {
-  Size count, out_pitch, pieces, tile_rows, tile_width, tiles_across, tiles, tiles_per_thread;
+struct Pieces {
+  Piece of[CAPACITY];
 };
 
 constexpr int kLineBytes = 64;
@@ -78,19 +78,21 @@ static Size first_piece_past(const Piece* pieces, Size count, Size column) {
   return low;
 }
 
-void rows(void* out, const Addresses inputs, const Piece* pieces, const Rows shape) {
-  kl::parallel_for(shape.tiles, shape.tiles_per_thread, [&](Size begin, Size end) {
-    Size top = begin / shape.tiles_across * shape.tile_rows, across = begin % shape.tiles_across;
+void rows(void* out, const Addresses inputs, const Pieces pieces, Size piece_count, Size height,
+          Size out_pitch, Size tile_rows, Size tile_width, Size tiles_across, Size tiles,
+          Size tiles_per_thread) {
+  kl::parallel_for(tiles, tiles_per_thread, [&](Size begin, Size end) {
+    Size top = begin / tiles_across * tile_rows, across = begin % tiles_across;
     for (Size tile = begin; tile < end; ++tile, ++across) {
-      if (across == shape.tiles_across) across = 0, top += shape.tile_rows;
-      const Size left = pieces[0].start + across * shape.tile_width;
-      const Size right = left + shape.tile_width;
-      const Size row_count = least(shape.tile_rows, shape.count - top);
-      Size number = first_piece_past(pieces, shape.pieces, left);
-      for (; number < shape.pieces && pieces[number].start < right; ++number) {
-        const Piece piece = pieces[number];
+      if (across == tiles_across) across = 0, top += tile_rows;
+      const Size left = pieces.of[0].start + across * tile_width;
+      const Size right = left + tile_width;
+      const Size row_count = least(tile_rows, height - top);
+      Size number = first_piece_past(pieces.of, piece_count, left);
+      for (; number < piece_count && pieces.of[number].start < right; ++number) {
+        const Piece piece = pieces.of[number];
         const Size skipped = left > piece.start ? left - piece.start : 0;
-        copy_rows((char*)out + top * shape.out_pitch + piece.start + skipped, shape.out_pitch,
+        copy_rows((char*)out + top * out_pitch + piece.start + skipped, out_pitch,
                   inputs.of[number] + top * piece.pitch + skipped, piece.pitch, row_count,
                   least(piece.width, right - piece.start) - skipped);
       }

@@ -1,11 +1,12 @@
 """Which arrays can be joined, and the shape, dtype and layout of the result."""
 
 from collections.abc import Collection, Sequence
+from itertools import zip_longest
 
 import numpy as np
 
 from kernellab.backends.dtypes import FLOATS, DType
-from kernellab.backends.layout import Layout, channels_last_order, dense, is_channels_last
+from kernellab.backends.layout import Layout, Shape, channels_last_order, dense, is_channels_last
 
 # An array of this shape joins any other, so that a result can be grown from nothing.
 PLACEHOLDER = (0,)
@@ -13,31 +14,41 @@ FLOAT32: DType = np.dtype(np.float32)
 
 
 def result(inputs: Sequence[Layout], dim: int, out: Layout | None) -> Layout:
-    dtype = promote({each.dtype for each in inputs})
+    shapes, _, dtypes, _ = zip(*inputs, strict=True)
+    dtype = dtypes[0] if dtypes.count(dtypes[0]) == len(dtypes) else promote(set(dtypes))
     if out is not None:
         if _category(out.dtype) < _category(dtype):
             raise TypeError(f"the result is {dtype}, which cannot be written to {out.dtype} out")
         dtype = out.dtype
-    shaped = [(n, each.shape) for n, each in enumerate(inputs) if each.shape != PLACEHOLDER]
-    if not shaped:
+    joined = [shape for shape in shapes if shape != PLACEHOLDER] if PLACEHOLDER in shapes else shapes
+    if not joined:
         return dense(PLACEHOLDER, dtype)
-    for position, shape in shaped:
-        if not shape:
-            raise ValueError(f"array {position} is a scalar, and has no axis to join along")
-    first, model = shaped[0]
+    if () in shapes:
+        raise ValueError(f"array {shapes.index(())} is a scalar, and has no axis to join along")
+    model = joined[0]
     ndim = len(model)
     if not -ndim <= dim < ndim:
         raise IndexError(f"dim {dim} is out of range for arrays of {ndim} dimensions")
     dim %= ndim
-    before, after = model[:dim], model[dim + 1 :]
-    for position, shape in shaped:
-        if len(shape) != ndim or shape[:dim] != before or shape[dim + 1 :] != after:
-            raise ValueError(
-                f"shapes must match except along dim {dim}, but array {first} is {model} "
-                f"and array {position} is {shape}"
-            )
-    order = channels_last_order(ndim) if all(map(_keeps_channels_last, inputs)) else None
-    return dense((*before, sum(shape[dim] for _, shape in shaped), *after), dtype, order)
+    # Axis by axis, so that Python takes no step for each of thousands of inputs.
+    shape = []
+    for axis, lengths in enumerate(zip_longest(*joined)):
+        if lengths.count(lengths[0]) != len(lengths) and (axis != dim or None in lengths):
+            raise _mismatch(shapes, model, dim)
+        shape.append(sum(lengths) if axis == dim else lengths[0])
+    is_last = ndim in (4, 5) and all(map(_keeps_channels_last, inputs))
+    return dense(shape, dtype, channels_last_order(ndim) if is_last else None)
+
+
+def _mismatch(shapes: Sequence[Shape], model: Shape, dim: int) -> ValueError:
+    def others(shape: Shape) -> object:
+        return len(shape), shape[:dim], shape[dim + 1 :]
+
+    odd = next(shape for shape in shapes if shape != PLACEHOLDER and others(shape) != others(model))
+    return ValueError(
+        f"shapes must match except along dim {dim}, but array {shapes.index(model)} is {model} "
+        f"and array {shapes.index(odd)} is {odd}"
+    )
 
 
 def promote(dtypes: Collection[DType]) -> DType:

@@ -1,21 +1,22 @@
 // Idea: copy or cast one input with any strides, a tile at a time.
 // Mapping: a thread takes whole tiles, and runs its inner loop along a tile's longer side.
 // Traffic: each byte is read once and written once, since a tile stays in the L1 cache.
-// Needs: a cast from SOURCE through ROUTE to TARGET.
+// Needs: convert.h's macros.
 #include <kernellab/half.hpp>
 #include <kernellab/parallel.hpp>
 
 #define INLINE static inline
+#include "convert.h"
 #include "plane.h"
 
-static inline void move_line(TARGET* __restrict out, const SOURCE* __restrict source, int count,
+static inline void move_line(Target* __restrict out, const Source* __restrict source, int count,
                              const Axis axis) {
   if (axis.source_stride == 1 && axis.out_stride == 1) {
-    for (int at = 0; at < count; ++at) out[at] = (TARGET)(ROUTE)source[at];
+    for (int at = 0; at < count; ++at) out[at] = convert(source[at]);
   } else {
 #pragma GCC unroll 4
     for (int at = 0; at < count; ++at)
-      out[at * axis.out_stride] = (TARGET)(ROUTE)source[at * axis.source_stride];
+      out[at * axis.out_stride] = convert(source[at * axis.source_stride]);
   }
 }
 
@@ -25,8 +26,8 @@ void strided(void* whole_out, const void* whole_source, const Plane plane, long 
     for (long long number = begin; number < end; ++number) {
       Tile tile;
       locate(tile, number, plane);
-      TARGET* out = (TARGET*)whole_out + tile.out_offset;
-      const SOURCE* source = (const SOURCE*)whole_source + tile.source_offset;
+      Target* out = (Target*)whole_out + tile.out_offset;
+      const Source* source = (const Source*)whole_source + tile.source_offset;
       const bool goes_across = tile.across >= 16 || tile.across >= tile.down;
       const Axis inner = goes_across ? plane.across : plane.down;
       const Axis outer = goes_across ? plane.down : plane.across;

@@ -6,15 +6,16 @@
 #include <kernellab/device.cuh>
 
 #define INLINE __device__ __forceinline__
+#include "convert.h"
 #include "plane.h"
 
 // An odd number of words per row puts the rows of a column in different banks.
-constexpr int kPitch = SIDE + (sizeof(TARGET) < 4 ? 4 / sizeof(TARGET) : 1);
+constexpr int kPitch = SIDE + (sizeof(Target) < 4 ? 4 / sizeof(Target) : 1);
 constexpr int kPacksPerLine = SIDE / LANES, kLinesPerStep = BLOCK / kPacksPerLine;
 constexpr int kSteps = SIDE / kLinesPerStep;
 
 __global__ void transpose(void* whole_out, const void* whole_source, const Plane plane) {
-  __shared__ TARGET turned[SIDE][kPitch];
+  __shared__ Target turned[SIDE][kPitch];
   __shared__ Tile located;
   if (threadIdx.x == 0) locate(located, blockIdx.x, plane);
   __syncthreads();  // one thread does the divisions for all
@@ -22,9 +23,9 @@ __global__ void transpose(void* whole_out, const void* whole_source, const Plane
   const int line = threadIdx.x / kPacksPerLine, place = threadIdx.x % kPacksPerLine * LANES;
 
   // Outside the tile, reading its edge again is cheaper than a branch.
-  const SOURCE* source = (const SOURCE*)whole_source + located.source_offset +
+  const Source* source = (const Source*)whole_source + located.source_offset +
                          min(place, tile_down - LANES) * plane.down.source_stride;
-  kl::Pack<SOURCE, LANES> loaded[kSteps];
+  kl::Pack<Source, LANES> loaded[kSteps];
 #pragma unroll
   for (int step = 0; step < kSteps; ++step) {
     const int across = min(step * kLinesPerStep + line, tile_across - 1);
@@ -34,14 +35,14 @@ __global__ void transpose(void* whole_out, const void* whole_source, const Plane
   for (int step = 0; step < kSteps; ++step)
 #pragma unroll
     for (int lane = 0; lane < LANES; ++lane)
-      turned[step * kLinesPerStep + line][place + lane] = (TARGET)(ROUTE)loaded[step].lanes[lane];
+      turned[step * kLinesPerStep + line][place + lane] = convert(loaded[step].lanes[lane]);
   __syncthreads();  // each warp now reads what the others wrote
 
-  TARGET* out = (TARGET*)whole_out + located.out_offset + place * plane.across.out_stride;
+  Target* out = (Target*)whole_out + located.out_offset + place * plane.across.out_stride;
 #pragma unroll
   for (int step = 0; step < kSteps; ++step) {
     const int down = step * kLinesPerStep + line;
-    kl::Pack<TARGET, LANES> pack;
+    kl::Pack<Target, LANES> pack;
 #pragma unroll
     for (int lane = 0; lane < LANES; ++lane) pack.lanes[lane] = turned[place + lane][down];
     if (down < tile_down && place < tile_across) kl::store_pack(out + down * plane.down.out_stride, pack);

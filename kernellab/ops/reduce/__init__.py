@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from kernellab.ops.dispatch import Config, Operator, apply
-from kernellab.ops.reduce import cpu, gpu, rules
+from kernellab.ops.reduce import rules
+from kernellab.ops.reduce.planning import plan
 from kernellab.ops.reduce.reference import reference
 
-_PLANNERS = {"cuda": gpu.plan, "cpp": cpu.plan}
+_PLANNERS = {"cuda": plan, "cpp": plan}
 _SUM, _PROD, _MEAN = (
     Operator(name, rules.result, reference, _PLANNERS) for name in ("sum", "prod", "mean")
 )

@@ -44,9 +44,9 @@ template <class T> INLINE T combine(T a, T b) {
 }
 
 // A mean divides before it narrows, so a float16 mean does not overflow when its sum would.
-INLINE Out finish(Acc total, Acc divisor) {
+INLINE Out finish(Acc total, long long divisor) {
   if constexpr (kIsFloat<Acc>) {
-    if (divisor != 1) total /= divisor;
+    if (divisor != 1) total /= (Acc)divisor;
   }
   return cast<Out>(total);
 }

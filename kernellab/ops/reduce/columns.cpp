@@ -1,14 +1,14 @@
 // Idea: when neighbours in memory belong to different outputs, add whole rows of them, pairwise.
 // Mapping: a task is a tile of adjacent outputs, or one of its splits. The shape alone sets those.
 // Traffic: the input once, eight rows per pass over the tile's totals, which stay in the L1 cache.
-// Needs: `width` at most kMostWidth; `partials` for tiles * splits * width, unless splits is 1.
+// Needs: `width` at most kMaxWidth; `partials` for tiles * splits * width, unless splits is 1.
 #include "fold.hpp"
 
-constexpr int kMostWidth = 16384 / sizeof(Acc);
+constexpr int kMaxWidth = 16384 / sizeof(Acc);
 constexpr int kRowsPerPass = 8;
 // No total takes more than 16 passes in a row; longer stretches are halved.
-constexpr int kMostRows = 16 * kRowsPerPass;
-constexpr int kMostNarrowWidth = 64;
+constexpr int kMaxRows = 16 * kRowsPerPass;
+constexpr int kMaxNarrowWidth = 64;
 constexpr int kPrefetchBytes = 512;
 
 template <int kRows, class Load> INLINE Terms fold_rows(const In* from, Index stride, Load load) {
@@ -42,8 +42,8 @@ INLINE int pass(Terms* totals, const Reader reader, const In* from, Index stride
 void fold_tile(Terms* totals, const Reader& reader, const In* tile, int width, Cursor& row,
                Index rows) {
   const int vectors = (width + kLanes - 1) / kLanes;
-  if (rows > kMostRows) {
-    const Index half = (rows / 2 + kMostRows - 1) / kMostRows * kMostRows;
+  if (rows > kMaxRows) {
+    const Index half = (rows / 2 + kMaxRows - 1) / kMaxRows * kMaxRows;
     Terms later[vectors];
     fold_tile(totals, reader, tile, width, row, half);
     fold_tile(later, reader, tile, width, row, rows - half);
@@ -65,7 +65,7 @@ void fold_narrow(Terms* totals, const Reader& reader, const In* tile, int width,
   Cursor row(joined, 0);
   fold_tile(totals, reader, tile, width * kLanes, row, rows / kLanes);
   pass<1>(totals, reader, tile + rows / kLanes * kLanes * width, 0, 1, rows % kLanes * width);
-  Acc parts[kMostNarrowWidth * kLanes];
+  Acc parts[kMaxNarrowWidth * kLanes];
   __builtin_memcpy(parts, totals, width * sizeof(Terms));
   merge_partials(parts, kLanes, width);
   __builtin_memcpy(totals, parts, width * sizeof(Acc));
@@ -73,7 +73,7 @@ void fold_narrow(Terms* totals, const Reader& reader, const In* tile, int width,
 
 // The first axis of `kept` counts tiles, of `width` steps along `across`.
 void columns(Out* out, const In* x, Acc* partials, Index origin, Index out_origin, Index end,
-             Acc divisor, Index grain, Index tiles, Axes kept, Axis across, int width, Index rows,
+             long long divisor, Index grain, Index tiles, Axes kept, Axis across, int width, Index rows,
              Axes reduced, Index splits) {
   const Reader reader = {across.stride, x + end};
   const auto width_at = [&](const Cursor& tile) {
@@ -84,8 +84,8 @@ void columns(Out* out, const In* x, Acc* partials, Index origin, Index out_origi
     store(out + out_origin + tile.out, across.out_stride, static_cast<const Acc*>(totals),
           width_at(tile), divisor);
   };
-  const bool is_narrow = ADJACENT && reduced.rank == 1 && rows >= kMostRows &&
-                         width <= kMostNarrowWidth && width == across.length &&
+  const bool is_narrow = ADJACENT && reduced.rank == 1 && rows >= kMaxRows &&
+                         width <= kMaxNarrowWidth && width == across.length &&
                          width == reduced.axes[0].stride;
   const auto fold = [&](Terms* totals, const Cursor& tile, Cursor& row, Index count) {
     const In* first = x + origin + tile.in;
@@ -95,7 +95,7 @@ void columns(Out* out, const In* x, Acc* partials, Index origin, Index out_origi
 
   // Tiles run fastest, so that a thread's tasks follow each other in memory.
   kl::parallel_for(splits * tiles, grain, [&](Index begin, Index stop) {
-    Terms totals[kMostWidth / kLanes];
+    Terms totals[kMaxWidth / kLanes];
     Cursor tile(kept, begin % tiles), row(reduced, 0);
     for (Index task = begin; task < stop; ++task, tile.advance(1)) {
       if (splits == 1) {

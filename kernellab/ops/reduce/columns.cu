@@ -7,32 +7,7 @@
 constexpr int kWidth = PACK * PACKS;
 constexpr int kStorePack = !PACKED_OUT ? 1 : PACK * sizeof(Out) < 16 ? PACK : 16 / sizeof(Out);
 
-// The threads of row 0 get the totals of their columns.
-INLINE void down_block(Totals<kWidth>& totals) {
-  extern __shared__ __align__(16) unsigned char shared_bytes[];
-  const int lanes = blockDim.x, threads = lanes * blockDim.y, row = threadIdx.y;
-  Acc* own = reinterpret_cast<Acc*>(shared_bytes) + row * lanes + threadIdx.x;
-  // Each row writes its own place once, as it drops out, so one barrier a step is enough.
-  for (int rows = blockDim.y; rows > 1;) {
-    const int staying = (rows + 3) / 4;
-    if (row >= staying && row < rows) {
-#pragma unroll
-      for (int i = 0; i < kWidth; ++i) own[i * threads] = totals.values[i];
-    }
-    __syncthreads();  // Or a row could read totals that the rows below have yet to write.
-#pragma unroll
-    for (int below = 1; below < 4; ++below) {
-      if (row >= staying || row + below * staying >= rows) break;
-#pragma unroll
-      for (int i = 0; i < kWidth; ++i) {
-        totals.values[i] = combine(totals.values[i], own[i * threads + below * staying * lanes]);
-      }
-    }
-    rows = staying;
-  }
-}
-
-INLINE void store(Out* to, Index stride, const Acc* totals, Acc divisor) {
+INLINE void store(Out* to, Index stride, const Acc* totals, long long divisor) {
 #pragma unroll
   for (int first = 0; first < PACK; first += kStorePack) {
     kl::Pack<Out, kStorePack> results;
@@ -43,9 +18,9 @@ INLINE void store(Out* to, Index stride, const Acc* totals, Acc divisor) {
 }
 
 // `kept` counts in packs along its first axis, whose elements lie `out_stride` apart in `out`.
-__global__ void __launch_bounds__(kMostThreads, 1)
+__global__ void __launch_bounds__(kMaxThreads, 1)
     columns(Out* __restrict__ out, const In* __restrict__ x, Acc* partials, unsigned* arrivals,
-            Index origin, Index out_origin, Acc divisor, Index packs, Index rows, Index out_stride,
+            Index origin, Index out_origin, long long divisor, Index packs, Index rows, Index out_stride,
             Axes<KEPT_RANK> kept, Axes<REDUCED_RANK> reduced) {
   const Index lanes = blockDim.x, depth = blockDim.y, split = blockIdx.y, splits = gridDim.y;
   const Index first_pack = (Index)blockIdx.x * PACKS * lanes + threadIdx.x;
@@ -67,7 +42,7 @@ __global__ void __launch_bounds__(kMostThreads, 1)
 
 #pragma unroll 1
   for (bool is_final = splits == 1;; is_final = true) {
-    down_block(totals);
+    down_block(totals, threadIdx.x, lanes, threadIdx.y, depth);
     if (is_final) break;
     Acc* own = partials + (Index)blockIdx.x * kWidth * splits * lanes + threadIdx.x;
     if (threadIdx.y == 0) {

@@ -9,9 +9,11 @@
 using Index = INDEX;
 
 constexpr int kWarp = 32;
-constexpr int kMostThreads = 1024;
+constexpr int kMaxThreads = 1024;
 // A thread starts a fresh subtotal this often, so that rounding error grows as in a tree.
 constexpr int kRoundsPerSubtotal = 32;
+
+extern __shared__ uint4 shared_vectors[];
 
 struct Offsets {
   Index in, out;
@@ -92,7 +94,8 @@ template <int kPack, int kPacks = 1> struct Elements {
     for (int i = 0; i < kCount; ++i) {
       const Bits bits = part(packs[i / kPack].lanes[i % kPack / kPerWord], i % kPerWord);
       In element;
-      memcpy(&element, &bits, sizeof element);
+      if constexpr (kSame<In, bool>) element = bits != 0;  // NumPy takes any other byte as true.
+      else memcpy(&element, &bits, sizeof element);
       terms[i] = term(element);
     }
   }
@@ -161,6 +164,31 @@ INLINE Acc across_lanes(Acc value, int lanes) {
     value = combine(value, __shfl_xor_sync(0xffffffffu, value, distance));
   }
   return value;
+}
+
+// A block's threads stand in `rows` rows of `width`. Those of row 0 get their columns' totals.
+template <int kWidth>
+INLINE void down_block(Totals<kWidth>& totals, int column, int width, int row, int rows) {
+  const int threads = width * rows;
+  Acc* own = reinterpret_cast<Acc*>(shared_vectors) + row * width + column;
+  // Each row writes its own place once, as it drops out, so one barrier a step is enough.
+  while (rows > 1) {
+    const int staying = (rows + 3) / 4;
+    if (row >= staying && row < rows) {
+#pragma unroll
+      for (int i = 0; i < kWidth; ++i) own[i * threads] = totals.values[i];
+    }
+    __syncthreads();  // Or a row could read totals that the rows below have yet to write.
+#pragma unroll
+    for (int below = 1; below < 4; ++below) {
+      if (row >= staying || row + below * staying >= rows) break;
+#pragma unroll
+      for (int i = 0; i < kWidth; ++i) {
+        totals.values[i] = combine(totals.values[i], own[i * threads + below * staying * width]);
+      }
+    }
+    rows = staying;
+  }
 }
 
 // True in the last of the gridDim.y blocks of a tile to get here. That block then combines all

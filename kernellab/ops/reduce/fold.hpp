@@ -10,7 +10,7 @@ using Index = long long;
 using Terms = kl::Vector<Acc>;
 
 constexpr int kLanes = kl::kLanes<Acc>;
-constexpr int kMostAxes = 32;
+constexpr int kMaxAxes = 32;
 
 struct Axis {
   Index length, stride, out_stride;
@@ -19,13 +19,13 @@ struct Axis {
 // Fastest first.
 struct Axes {
   Index rank;
-  Axis axes[kMostAxes];
+  Axis axes[kMaxAxes];
 };
 
 // A position among some axes, which moves on without dividing.
 struct Cursor {
   const Axes& all;
-  Index in = 0, out = 0, steps[kMostAxes];
+  Index in = 0, out = 0, steps[kMaxAxes];
 
   Cursor(const Axes& axes, Index flat) : all(axes) {
     for (int n = 0; n < all.rank; ++n) {
@@ -119,11 +119,11 @@ inline void merge_partials(Acc* partials, Index splits, Index width) {
   }
 }
 
-INLINE void store(Out* to, Index stride, const Acc* totals, int width, Acc divisor) {
+INLINE void store(Out* to, Index stride, const Acc* totals, int width, long long divisor) {
   int i = 0;
   for (; stride == 1 && i + kLanes <= width; i += kLanes) {
     const Terms total = kl::load<Acc>(totals + i);
-    kl::store(to + i, kIsFloat<Acc> && divisor != 1 ? total / divisor : total);
+    kl::store(to + i, kIsFloat<Acc> && divisor != 1 ? total / (Acc)divisor : total);
   }
   for (; i < width; ++i) to[i * stride] = finish(totals[i], divisor);
 }

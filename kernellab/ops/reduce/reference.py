@@ -6,11 +6,12 @@ import numpy as np
 
 from kernellab.backends.dtypes import FLOATS, DType
 from kernellab.backends.layout import HostArray
-from kernellab.ops.reduce.rules import Options, reduced_dims
+from kernellab.ops.reduce.rules import Options, reduced_mask
 
 
 def reference(options: Options, out: HostArray, x: HostArray) -> None:
-    dims = reduced_dims(options, x.ndim)
+    mask = reduced_mask(options, x.ndim)
+    dims = [dim for dim in range(x.ndim) if mask >> dim & 1]
     kept = [dim for dim in range(x.ndim) if dim not in dims]
     count = math.prod(x.shape[dim] for dim in dims)
     wide = np.float64 if out.dtype in FLOATS else np.uint64 if out.dtype != bool else np.bool_

@@ -75,7 +75,7 @@ template <int kCount = kLanes> INLINE Terms across_lanes(const Terms* vectors) {
 // An output is `runs` runs along `run`, which start where `starts` lead. If it is split, the runs
 // go into `groups`, and each run into `pieces`.
 void rows(Out* out, const In* x, Acc* partials, Index origin, Index out_origin, Index end,
-          Acc divisor, Index grain, Index outputs, Axes kept, Axis run, Index runs, Axes starts,
+          long long divisor, Index grain, Index outputs, Axes kept, Axis run, Index runs, Axes starts,
           Index groups, Index pieces) {
   const Reader reader = {run.stride, x + end};
   const Index splits = groups * pieces;

@@ -4,12 +4,14 @@
 // Needs: blockDim.x a power of two from 32; packs aligned, unless RAGGED.
 #include "fold.cuh"
 
+using Starts = Axes<RUN_RANK ? RUN_RANK : 1>;
+
 // An output's elements lie in runs along the fastest axis. A RAGGED run may start at any address:
 // the aligned packs inside it are read first, and then what is left at its two ends.
 struct Runs {
   kl::Divisor packs;
-  long long length, pack_stride, count;
-  Axes<RUN_RANK ? RUN_RANK : 1> starts;
+  Index length, pack_stride, count;
+  const Starts& starts;
 };
 
 INLINE int elements_before_a_pack(const In* run) {
@@ -22,7 +24,7 @@ INLINE Acc fold_runs(const In* row, const Runs& runs, Index first, Index step) {
       first, step, count * (Index)runs.packs.value, [&](Elements<PACK>& loaded, Index item) {
         const Index pack = RUN_RANK ? kl::peel(item, runs.packs) : item;
         const In* run = RUN_RANK ? row + runs.starts.locate(item).in : row;
-        Index at = pack * (PACK > 1 ? PACK : (Index)runs.pack_stride);
+        Index at = pack * (PACK > 1 ? PACK : runs.pack_stride);
         if (RAGGED) at += elements_before_a_pack(run);
         if (!RAGGED || at + PACK <= length) loaded.load(run + at);
       });
@@ -41,7 +43,7 @@ INLINE Acc fold_runs(const In* row, const Runs& runs, Index first, Index step) {
 
 // The first thread of each group gets the group's total.
 INLINE Acc across_group(Acc value, int lanes) {
-  __shared__ Acc warp_totals[kMostThreads / kWarp];
+  __shared__ Acc warp_totals[kMaxThreads / kWarp];
   value = across_lanes(value, lanes);
   if (lanes <= kWarp) return value;
   const int warp = threadIdx.x / kWarp, lane = threadIdx.x & (lanes - 1), warps = lanes / kWarp;
@@ -50,10 +52,11 @@ INLINE Acc across_group(Acc value, int lanes) {
   return across_lanes(lane < warps ? warp_totals[warp + lane] : (Acc)kIdentity, warps);
 }
 
-__global__ void __launch_bounds__(kMostThreads, 1)
+__global__ void __launch_bounds__(kMaxThreads, 1)
     rows(Out* __restrict__ out, const In* __restrict__ x, Acc* partials, unsigned* arrivals,
-         Index origin, Index out_origin, Acc divisor, Index outputs, int lane_bits,
-         Axes<KEPT_RANK> kept, Runs runs) {
+         Index origin, Index out_origin, long long divisor, Index outputs, int lane_bits,
+         Axes<KEPT_RANK> kept, Starts starts, Index runs, Index run_length, kl::Divisor run_packs,
+         Index pack_stride) {
   const int lanes = 1 << lane_bits, lane = threadIdx.x & (lanes - 1);
   const Index output = (Index)blockIdx.x * (blockDim.x >> lane_bits) + (threadIdx.x >> lane_bits);
   const Index split = blockIdx.y, splits = gridDim.y;
@@ -61,7 +64,8 @@ __global__ void __launch_bounds__(kMostThreads, 1)
   const Offsets at = kept.locate(is_active ? output : 0);
 
   Acc total = kIdentity;
-  if (is_active) total = fold_runs(x + origin + at.in, runs, split * lanes + lane, splits * lanes);
+  const Runs each = {run_packs, run_length, pack_stride, runs, starts};
+  if (is_active) total = fold_runs(x + origin + at.in, each, split * lanes + lane, splits * lanes);
 
   // A loop, so that the last block's second pass runs instructions that are in the cache already.
 #pragma unroll 1

@@ -1,6 +1,7 @@
 """Which arguments a reduction takes, and the shape and dtypes that follow from them."""
 
 from collections.abc import Sequence
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -34,30 +35,31 @@ def parse(name: str, dim: Any, keepdim: Any, dtype: Any) -> Options:
     return tuple.__new__(Options, fields)  # Skips the constructor that is written in Python.
 
 
-def reduced_dims(options: Options, ndim: int) -> tuple[int, ...]:
-    """In rising order, none negative."""
-    count = max(ndim, 1)
-    seen: set[int] = set()
+def reduced_mask(options: Options, ndim: int) -> int:
+    """A number with a bit set for each dim that is reduced."""
+    count, mask = ndim or 1, 0
     for dim in options.dims:
         if not -count <= dim < count:
             raise IndexError(
                 f"{options.name}: dim {dim} is out of range for an array of {ndim} dimensions; "
                 f"choose from {-count} to {count - 1}"
             )
-        if dim % count in seen:
+        bit = 1 << dim % count
+        if mask & bit:
             raise ValueError(f"{options.name}: dim {dim % count} is repeated in {options.dims}")
-        seen.add(dim % count)
-    return tuple(dim for dim in range(ndim) if dim in seen or not seen)
+        mask |= bit
+    return mask or (1 << ndim) - 1
 
 
 def result(inputs: Sequence[Layout], options: Options, out: Layout | None) -> Layout:
     (x,) = inputs
-    dims = reduced_dims(options, len(x.shape))
-    shape = [
-        1 if dim in dims else length
-        for dim, length in enumerate(x.shape)
-        if options.keepdim or dim not in dims
-    ]
+    mask, shape = reduced_mask(options, len(x.shape)), []
+    for length in x.shape:
+        if not mask & 1:
+            shape.append(length)
+        elif options.keepdim:
+            shape.append(1)
+        mask >>= 1
     return dense(shape, _result_dtype(x.dtype, options, out))
 
 
@@ -73,6 +75,7 @@ def _result_dtype(given: DType, options: Options, out: Layout | None) -> DType:
     return dtype
 
 
+@cache
 def accumulator_dtype(dtype: DType) -> DType:
     """What partial results are kept in. Integers are unsigned, so that they wrap in C++ too."""
     if dtype in FLOATS:

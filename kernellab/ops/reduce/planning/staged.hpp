@@ -1,0 +1,181 @@
+// Plans staged.cu: which box of the input a block copies to shared memory at a time.
+#pragma once
+#include "gpu.hpp"
+
+constexpr unsigned kMaxStagedRank = 4, kMaxBoxKeptRank = 3, kMaxLineRank = 3;  // as in staged.cu
+constexpr Size kStagedUnroll = 4;
+// With more terms, a box that holds them all has too few outputs to give each thread one.
+constexpr Size kMaxTermsPerThread = 32;
+
+struct Side {
+  Axis axis;
+  bool is_reduced;
+  Size extent = 1;       // the box's length along the axis
+  Size tile_stride = 0;  // in shared memory
+  bool is_in_line = false;
+
+  bool is_whole() const { return extent == axis.length; }
+};
+
+// A box is made of lines: stretches of memory, each of which may cover several of the fastest axes.
+class Box {
+ public:
+  std::vector<Side> sides;          // fastest first
+  std::vector<Side*> kept, reduced;  // `kept` is in the order in which threads take outputs
+  Size line_vectors, vectors, outputs, terms, tile_elements;
+
+  // If it `is_complete`, it holds every term of its outputs.
+  Box(const GpuReduction& job, Size block, Size unroll, bool is_complete)
+      : job_(job), max_vectors_(block * unroll), max_outputs_(is_complete ? kNever : block) {
+    for (const Axes* axes : {&job.kept, &job.reduced})
+      for (const Axis& axis : *axes) sides.push_back({axis, axes == &job.reduced});
+    sort(sides, [](const Side& a, const Side& b) { return a.axis.pace() < b.axis.pace(); });
+    std::vector<Side*> all;
+    for (Side& side : sides) {
+      all.push_back(&side);
+      (side.is_reduced ? reduced : kept).push_back(&side);
+    }
+    const std::vector<Side*> kept_by_input = kept;
+    const Size in_bytes = job.x.itemsize, out_bytes = job.out.itemsize;
+    if (is_complete) {
+      // The outputs are many, so their stores must be coalesced too.
+      sort(kept, [](Side* a, Side* b) {
+        return magnitude(a->axis.out_stride) < magnitude(b->axis.out_stride);
+      });
+      for (Side* side : reduced) side->extent = side->axis.length;
+      for (const Size bytes : {64, 256}) {
+        grow(all, bytes / in_bytes);
+        grow(kept, bytes / 2 / out_bytes);
+      }
+    } else {
+      grow(all, job.config.get("lanes", 512 / in_bytes));
+      grow(reduced, kNever / 2);
+    }
+    grow(kept_by_input, kNever / 2);
+  }
+
+  // Lays the box out in shared memory, and says whether a block can take it.
+  bool fits() {
+    const Size vector = kWidestAccessBytes / job_.x.itemsize;
+    Size line_span = 1, kept_rank = 0, line_rank = 0;
+    bool is_line_open = true, is_aligned = job_.start % vector == 0;
+    outputs = terms = 1;
+    for (Side& side : sides) {
+      const Size stride = side.axis.stride, gap = stride - line_span;
+      // Adjacent threads that are a multiple of 32 bytes apart would share a few banks.
+      const bool conflicts = &side == kept[0] && stride * job_.x.itemsize % 32 == 0;
+      side.is_in_line = is_line_open && gap >= 0 && gap <= vector + line_span / 8 && !conflicts;
+      is_line_open = side.is_in_line && side.is_whole();
+      if (side.is_in_line) line_span += (side.extent - 1) * stride, side.tile_stride = stride;
+      if (!is_line_open) is_aligned &= stride * (side.is_in_line ? side.extent : 1) % vector == 0;
+      (side.is_reduced ? terms : outputs) *= side.extent;
+      kept_rank += !side.is_reduced && side.extent > 1;
+    }
+    vectors = line_vectors = ceil_div(line_span + (is_aligned ? 0 : vector - 1), vector);
+    Size tile_vectors = line_vectors;
+    for (Side& side : sides) {
+      if (side.is_in_line || side.extent == 1) continue;
+      // A line keeps its alignment, and an odd pitch spreads the lines over the banks.
+      const Size shift = side.axis.stride % vector;
+      side.tile_stride = (tile_vectors | 1) * vector + shift;
+      tile_vectors += ceil_div((side.extent - 1) * side.tile_stride, vector);
+      vectors *= side.extent, ++line_rank;
+    }
+    tile_elements = tile_vectors * vector;
+    return vectors <= max_vectors_ && outputs <= max_outputs_ && kept_rank <= kMaxBoxKeptRank &&
+           line_rank <= kMaxLineRank && tile_vectors <= 2 * max_vectors_ &&
+           tile_elements * job_.x.itemsize < job_.max_shared_bytes - 1024;
+  }
+
+ private:
+  const GpuReduction& job_;
+  const Size max_vectors_, max_outputs_;
+
+  // Lengthens the sides in turn, until together they cover `wanted` elements or the box is full.
+  void grow(const std::vector<Side*>& order, Size wanted) {
+    for (Side* side : order) {
+      lengthen(*side, wanted);
+      if (!side->is_whole()) return;
+      wanted = ceil_div(wanted, side->extent);
+    }
+  }
+
+  void lengthen(Side& side, Size wanted) {
+    const Size length = side.axis.length, vector = kWidestAccessBytes / job_.x.itemsize;
+    const Size unit = side.axis.stride == 1 ? vector : 1, before = side.extent;
+    const auto try_units = [&](Size units) {
+      side.extent = min(units * unit, length);
+      return fits();
+    };
+    // A side that is nearly whole is better whole.
+    if (2 * wanted > length) wanted = length;
+    Size low = 0, high = ceil_div(min(wanted, max_vectors_ * vector), unit);
+    if (try_units(high)) low = high;
+    while (high - low > 1) (try_units((low + high) / 2) ? low : high) = (low + high) / 2;
+    side.extent = before;
+    if (min(low * unit, length) <= before) return;
+    // Equal parts, so that the last box is not nearly empty.
+    const Size parts = ceil_div(length, low * unit);
+    if (!try_units(ceil_div(ceil_div(length, parts), unit)) || side.extent < before) try_units(low);
+  }
+};
+
+// False if the kernel cannot take the reduction.
+inline bool plan_staged(const GpuReduction& job) {
+  if (job.kept.size() > kMaxStagedRank || job.reduced.size() > kMaxStagedRank) return false;
+  if (min(job.kept[0].pace(), job.reduced[0].pace()) != 1 || job.terms == 0) return false;
+  const Size vector = kWidestAccessBytes / job.x.itemsize;
+  const Size unroll = job.config.get("unroll", kStagedUnroll);
+  const bool is_complete = job.terms <= min(kMaxTermsPerThread, kStagedUnroll * vector);
+  // With few outputs, few blocks should share them: the last to finish adds up all their partials.
+  const bool has_few_outputs = !is_complete && job.outputs < job.multiprocessors * kWarp &&
+                               job.outputs > kWarp && job.terms > 16 * job.multiprocessors;
+  const Size block = job.config.get("block", has_few_outputs ? kLargeBlock : kSmallBlock);
+  Box box(job, block, unroll, is_complete);
+  if (!box.fits()) return false;
+
+  const Size pack = job.aligned_pack(job.reduced[0]);
+  Axes lines = {{box.line_vectors, vector, vector}}, tiles, outputs, steps, terms;
+  std::vector<Size> lengths;
+  for (const Side& side : box.sides)
+    if (!side.is_in_line && side.extent > 1)
+      lines.push_back({side.extent, side.axis.stride, side.tile_stride});
+  for (const bool is_in_box : {true, false}) {
+    for (const Side* side : box.kept) {
+      if ((side->extent > 1) != is_in_box) continue;
+      tiles.push_back(side->axis.in_steps_of(side->extent));
+      if (!is_in_box) continue;
+      outputs.push_back({side->extent, side->tile_stride, side->axis.out_stride});
+      lengths.push_back(side->axis.length);
+    }
+  }
+  if (outputs.empty()) lengths.push_back(tiles[0].length);
+  Size last_terms = box.terms;
+  for (const Side* side : box.reduced) {
+    if (side->extent > 1) terms.push_back({side->extent, side->tile_stride, 0});
+    if (side->is_whole()) continue;
+    if (steps.empty()) last_terms = box.terms / side->extent * ((side->axis.length - 1) % side->extent + 1);
+    steps.push_back(side->axis.in_steps_of(side->extent));
+  }
+  if (pack > 1 && (terms.empty() || terms[0].stride != 1 || terms[0].length % pack)) return false;
+  if (pack > 1) terms[0] = terms[0].in_steps_of(pack);
+
+  const Size tile_count = count(tiles), step_count = count(steps);
+  const Size resident = job.full_threads / block;
+  const Size wanted = tile_count <= resident
+                          ? min(resident / tile_count, ceil_div(step_count, 2))
+                          : min(kEnoughWaves * resident / tile_count, step_count / 16);
+  Launch launch("staged.cu");
+  launch.block_x = block;
+  launch.shared = max(box.tile_elements * job.x.itemsize, block * job.accumulator_bytes);
+  launch.macros.set("PACK", pack).set("UNROLL", unroll).set("COMPLETE", is_complete);
+  launch.macros.set("KEPT_RANK", max(outputs.size(), 1)).set("REDUCED_RANK", max(terms.size(), 1));
+  launch.fields.set("span", job.x.span()).set_array("tiles", dividing(tiles, kMaxStagedRank));
+  launch.fields.set_array("kept_lengths", lengths).set_array("kept", dividing(outputs, 1));
+  launch.fields.set_struct("outputs", Divisor(box.outputs)).set_array("reduced", dividing(terms, 1));
+  launch.fields.set("terms", box.terms / pack).set("last_terms", last_terms / pack);
+  launch.fields.set_array("steps", dividing(steps, kMaxStagedRank)).set("step_count", step_count);
+  launch.fields.set_array("lines", dividing(lines, kMaxLineRank + 1)).set("vectors", box.vectors);
+  job.finish_in_splits(launch, tile_count, job.settled(wanted, step_count, step_count), box.outputs);
+  return true;
+}

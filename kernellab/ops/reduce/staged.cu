@@ -1,0 +1,192 @@
+// Idea: when rows are short, odd or transposed, copy a box of the input to shared memory, where any
+//   element is as near as any other, and add it up from there.
+// Mapping: a block owns a tile of outputs. If its box is COMPLETE, holding all their terms, threads
+//   take outputs in turn. Otherwise each output has some lanes, and the box steps along the reduced
+//   axes, with gridDim.y blocks sharing the steps.
+// Traffic: the input once, 16 bytes at a time whatever its alignment; each line of a box may read
+//   a little past its ends, but never outside the input's span.
+// Needs: a box of at most UNROLL vectors per thread, whose terms are aligned to PACK.
+#include "fold.cuh"
+
+constexpr int kVector = sizeof(uint4) / sizeof(In);
+constexpr int kMaxRank = 4;
+
+struct Lengths {
+  long long of[KEPT_RANK];
+};
+
+// One thread's share of copying boxes. Offsets count from the aligned address below the input.
+struct Copier {
+  const In* base;
+  Index first, end;  // of the input's span
+  Offsets places[UNROLL];  // of each vector, from a box's corner: in the input, and in the tile
+  int vectors;
+  uint4 loaded[UNROLL];
+
+  INLINE bool is_mine(int u) const { return threadIdx.x + u * blockDim.x < vectors; }
+  INLINE bool is_inside(Index at) const { return at >= first && at + kVector <= end; }
+
+  INLINE void load(Index corner) {
+#pragma unroll
+    for (int u = 0; u < UNROLL; ++u) {
+      const Index at = (corner + places[u].in) & -kVector;
+      if (is_mine(u) && is_inside(at)) loaded[u] = *reinterpret_cast<const uint4*>(base + at);
+    }
+  }
+
+  // Gives the place of the box's corner, which keeps its alignment.
+  INLINE const In* store(Index corner) const {
+    In* tile = reinterpret_cast<In*>(shared_vectors);
+    const int shift = corner % kVector;
+#pragma unroll
+    for (int u = 0; u < UNROLL; ++u) {
+      if (!is_mine(u)) break;
+      const Index at = (corner + places[u].in) & -kVector;
+      In* to = tile + ((shift + (int)places[u].out) & -kVector);
+      if (is_inside(at)) {
+        *reinterpret_cast<uint4*>(to) = loaded[u];
+        continue;
+      }
+#pragma unroll 1
+      for (Index single = max(at, first); single < min(at + kVector, end); ++single)
+        to[single - at] = base[single];
+    }
+    return tile + shift;
+  }
+};
+
+// Where the outputs of one tile lie. A tile at the array's edge lacks some.
+struct Tile {
+  Offsets corner = {0, 0};
+  int extents[KEPT_RANK];
+
+  INLINE Tile(const Axes<kMaxRank>& tiles, const Axes<KEPT_RANK>& kept, const Lengths& lengths) {
+    Index flat = blockIdx.x;
+#pragma unroll
+    for (int axis = 0; axis < kMaxRank; ++axis) {
+      const Index step = axis + 1 < kMaxRank ? kl::peel(flat, tiles.axes[axis].length) : flat;
+      corner.in += step * (Index)tiles.axes[axis].stride;
+      corner.out += step * (Index)tiles.axes[axis].out_stride;
+      if (axis >= KEPT_RANK) continue;
+      const Index whole = kept.axes[axis].length.value;
+      extents[axis] = min(whole, (Index)lengths.of[axis] - step * whole);
+    }
+  }
+
+  struct Output {
+    int in_box;
+    Index out;
+    bool exists;
+  };
+
+  INLINE Output locate(const Axes<KEPT_RANK>& kept, int flat) const {
+    Output output = {0, corner.out, true};
+#pragma unroll
+    for (int axis = 0; axis < KEPT_RANK; ++axis) {
+      const int step = axis + 1 < KEPT_RANK ? kl::peel(flat, kept.axes[axis].length) : flat;
+      output.in_box += step * (int)kept.axes[axis].stride;
+      output.out += step * (Index)kept.axes[axis].out_stride;
+      output.exists &= step < extents[axis];
+    }
+    if (!output.exists) output.in_box = 0;
+    return output;
+  }
+};
+
+// Several outputs at a time share the work of finding each term.
+INLINE void sum_complete_box(Out* out, const In* box, const Tile& tile, const Axes<KEPT_RANK>& kept,
+                             int outputs, const Axes<REDUCED_RANK>& reduced, int terms,
+                             long long divisor) {
+  constexpr int kBatch = 4;
+#pragma unroll 1
+  for (int first = threadIdx.x; first < outputs; first += kBatch * blockDim.x) {
+    Tile::Output batch[kBatch];
+    auto totals = Totals<kBatch>::identity();
+#pragma unroll
+    for (int b = 0; b < kBatch; ++b) batch[b] = tile.locate(kept, first + b * blockDim.x);
+    const auto add_terms = [&](int count) {
+#pragma unroll 2
+      for (int item = 0; item < terms; ++item) {
+        const In* from = box + (int)reduced.locate(item).in;
+#pragma unroll
+        for (int b = 0; b < count; ++b) {
+          Elements<PACK> loaded;
+          loaded.load(from + batch[b].in_box);
+          Totals<PACK> widened;
+          loaded.widen(widened.values);
+          totals.values[b] = combine(totals.values[b], widened.halved_to<1>().values[0]);
+        }
+      }
+    };
+    if (first + blockDim.x >= outputs) add_terms(1);
+    else if (first + 2 * blockDim.x >= outputs) add_terms(2);
+    else add_terms(kBatch);
+#pragma unroll
+    for (int b = 0; b < kBatch; ++b)
+      if (batch[b].exists) out[batch[b].out] = finish(totals.values[b], divisor);
+  }
+}
+
+// `tiles` and `steps` move the box along the kept and the reduced axes. `kept` and `reduced` move
+// inside it, in shared memory. `lines` leads to each of its vectors, in the input and in the tile.
+// The box has `terms` packs for each output, or `last_terms` at the end of the first of `steps`.
+__global__ void __launch_bounds__(kMaxThreads, 1)
+    staged(Out* __restrict__ out, const In* __restrict__ x, Acc* partials, unsigned* arrivals,
+           Index origin, Index out_origin, long long divisor, Index span, Axes<kMaxRank> tiles,
+           Lengths kept_lengths, Axes<KEPT_RANK> kept, kl::Divisor outputs,
+           Axes<REDUCED_RANK> reduced, int terms, int last_terms, Axes<kMaxRank> steps,
+           Index step_count, Axes<kMaxRank> lines, int vectors) {
+  const Index lead = reinterpret_cast<unsigned long long>(x + origin) / sizeof(In) % kVector;
+  Copier copier = {x + origin - lead, lead, lead + span, {}, vectors};
+#pragma unroll
+  for (int u = 0; u < UNROLL; ++u) copier.places[u] = lines.locate(threadIdx.x + u * blockDim.x);
+  const Tile tile(tiles, kept, kept_lengths);
+  const Index first_corner = lead + tile.corner.in;
+  out += out_origin;
+
+  if (COMPLETE) {
+    copier.load(first_corner);
+    const In* box = copier.store(first_corner);
+    __syncthreads();  // Or a term could be read before another thread has copied it.
+    sum_complete_box(out, box, tile, kept, outputs.value, reduced, terms, divisor);
+    return;
+  }
+
+  const int splits = gridDim.y, width = outputs.value, lanes = kl::quotient((int)blockDim.x, outputs);
+  int lane = threadIdx.x;
+  const int column = kl::peel(lane, outputs);
+  const Tile::Output output = tile.locate(kept, column);
+  const bool is_active = output.exists && lane < lanes;
+  Index step = blockIdx.y, corner = first_corner + steps.locate(step).in;
+  copier.load(corner);
+  auto total = Totals<1>::identity(), subtotal = total;
+#pragma unroll 1
+  for (int round = 1; step < step_count; ++round) {
+    const In* box = copier.store(corner) + output.in_box;
+    Index rest = step;
+    const bool is_last = kl::peel(rest, steps.axes[0].length) + 1 == steps.axes[0].length.value;
+    step += splits;
+    if (step < step_count) copier.load(corner = first_corner + steps.locate(step).in);
+    __syncthreads();  // Or a term could be read before another thread has copied it.
+    const auto fetch = [&](Elements<PACK>& loaded, Index item) {
+      loaded.load(box + (int)reduced.locate(item).in);
+    };
+    const int count = !is_active ? 0 : is_last ? last_terms : terms;
+    subtotal.absorb(fold<Elements<PACK>, (PACK > 2 ? 2 : 4), 1>(lane, lanes, count, fetch));
+    if (round % kRoundsPerSubtotal == 0) total.absorb(subtotal), subtotal = Totals<1>::identity();
+    __syncthreads();  // Or the next box could replace one that is still being read.
+  }
+  total.absorb(subtotal);
+
+#pragma unroll 1
+  for (bool is_final = splits == 1;; is_final = true) {
+    down_block(total, column, width, lane, lanes);
+    if (is_final) break;
+    Acc* own = partials + (Index)blockIdx.x * splits * width + column;
+    if (lane == 0) own[blockIdx.y * width] = total.values[0];
+    if (!is_last_to_arrive(arrivals)) return;
+    const auto fetch = [&](Partials<1>& loaded, Index item) { loaded.load(own + item * width); };
+    total = fold<Partials<1>, 16, 1>(lane, lanes, is_active ? splits : 0, fetch);
+  }
+  if (output.exists && lane == 0) out[output.out] = finish(total.values[0], divisor);
+}
