@@ -67,6 +67,9 @@ template <int kCount> struct Totals {
   }
 };
 
+// NumPy takes any byte but zero as true, where C++ counts on 1.
+template <class Bits> INLINE bool is_true(Bits bits) { return bits != 0; }
+
 // kPacks loads of kPack input elements each. They stay whole words until all have been issued:
 // taking one apart would wait for it, and the compiler does so early if it sees the elements.
 template <int kPack, int kPacks = 1> struct Elements {
@@ -94,7 +97,7 @@ template <int kPack, int kPacks = 1> struct Elements {
     for (int i = 0; i < kCount; ++i) {
       const Bits bits = part(packs[i / kPack].lanes[i % kPack / kPerWord], i % kPerWord);
       In element;
-      if constexpr (kSame<In, bool>) element = bits != 0;  // NumPy takes any other byte as true.
+      if constexpr (kSame<In, bool>) element = is_true(bits);
       else memcpy(&element, &bits, sizeof element);
       terms[i] = term(element);
     }

@@ -24,7 +24,7 @@ from kernellab.backends.layout import (
     dense,
     is_channels_last,
 )
-from kernellab.ops.cat.cpu import plan as plan_join
+from kernellab.ops.cat.planning import plan as plan_join
 from kernellab.ops.dispatch import Config, Plan, settings
 from kernellab.ops.interpolate.rules import Axis, Options
 
