@@ -26,7 +26,7 @@ Array: TypeAlias = Any
 # A CUDA stream's handle. 0 is the legacy default stream, and all that host back ends know.
 Stream: TypeAlias = int
 
-_CACHE_LINE_BYTES = 64
+CACHE_LINE_BYTES = 64
 _DEVICE_ALIGNMENT_BYTES = 256
 
 
@@ -128,7 +128,7 @@ class Backend(ABC):
 
     def empty(self, layout: Layout, stream: Stream = 0) -> Array:
         """A new array with a `dense` layout, aligned as a GPU aligns it if the language is CUDA."""
-        alignment = _DEVICE_ALIGNMENT_BYTES if self.language == "cuda" else _CACHE_LINE_BYTES
+        alignment = _DEVICE_ALIGNMENT_BYTES if self.language == "cuda" else CACHE_LINE_BYTES
         nbytes, strides = footprint(layout)
         memory = np.empty(nbytes + alignment, np.uint8)
         offset = -host_address(memory) % alignment

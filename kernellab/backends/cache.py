@@ -8,6 +8,7 @@ import shutil
 import tempfile
 import threading
 import time
+from collections import deque
 from collections.abc import Callable, Hashable
 from pathlib import Path
 from typing import Generic, TypeVar
@@ -99,32 +100,36 @@ def _evict_oldest(folder: Path) -> None:
 class BoundedCache(Generic[Value]):
     """A dict that drops its oldest entries past a count or a weight. A hit takes no lock."""
 
-    def __init__(self, most_entries: int, most_bytes: int = 0) -> None:
+    def __init__(self, max_entries: int, max_bytes: int = 0) -> None:
         self._values: dict[Hashable, Value] = {}
-        self._weights: dict[Hashable, int] = {}
+        # Not the dict's own order: finding its first key steps over every one that was deleted.
+        self._oldest_first: deque[tuple[Hashable, int]] = deque()
         self._held_bytes = 0
-        self._most_entries = most_entries
-        self._most_bytes = most_bytes
+        self._max_entries, self._max_bytes = max_entries, max_bytes
         self._lock = threading.Lock()
         self.get = self._values.get
         os.register_at_fork(after_in_child=self._renew_lock)
 
     def put(self, key: Hashable, value: Value, nbytes: int = 0) -> Value:
+        """A key that is there already gets the new value, and keeps its age and weight."""
+        values, entries = self._values, self._oldest_first
         with self._lock:
-            self._held_bytes += nbytes - self._weights.get(key, 0)
-            self._values[key], self._weights[key] = value, nbytes
-            while len(self._values) > 1 and (
-                len(self._values) > self._most_entries or self._held_bytes > self._most_bytes
-            ):
-                oldest = next(iter(self._values))
-                del self._values[oldest]
-                self._held_bytes -= self._weights.pop(oldest)
+            values[key] = value
+            if len(values) > len(entries):
+                entries.append((key, nbytes))
+                self._held_bytes += nbytes
+            while len(values) > self._max_entries or self._held_bytes > self._max_bytes:
+                if len(values) == 1:
+                    break
+                oldest, weight = entries.popleft()
+                del values[oldest]
+                self._held_bytes -= weight
         return value
 
     def clear(self) -> None:
         with self._lock:
             self._values.clear()
-            self._weights.clear()
+            self._oldest_first.clear()
             self._held_bytes = 0
 
     def __len__(self) -> int:

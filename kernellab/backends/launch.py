@@ -6,9 +6,8 @@ import math
 import operator
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from itertools import zip_longest
-from typing import Any
+from typing import Any, NamedTuple
 
 from kernellab.backends.base import Array, Backend, Program, Stream
 from kernellab.backends.dtypes import DType
@@ -28,8 +27,7 @@ MAX_PARAMETER_BYTES = 32764
 MAX_CPU_THREADS = 1024
 
 
-@dataclass(frozen=True)
-class Geometry:
+class Geometry(NamedTuple):
     grid: Dim3 = (1, 1, 1)
     block: Dim3 = (1, 1, 1)
     shared: int = 0

@@ -67,7 +67,9 @@ def _run(x: Tensor, options: rules.Options) -> Tensor:
         _fill(out, x, options)
         return out
     key, device, stream = described
-    (shape, strides, _, _), _, run = plan_for(_DROP_IN, backend_of(device), key, False, options, None)
+    (shape, strides, _, _), _, run = plan_for(
+        _DROP_IN, backend_of(device), key, False, options, None
+    )
     out = x.new_empty_strided(shape, strides)
     run(stream, out, x)
     return out

@@ -11,6 +11,7 @@ import pytest
 import kernellab as kl
 from kernellab.backends.cpu.backend import CpuBackend
 from kernellab.backends.cpu.memory import MemoryPool
+from kernellab.backends.cpu.threads import cpu_quotas
 from kernellab.errors import CompileError, KernelFaultError, UnavailableError
 
 VISIT = """
@@ -76,6 +77,28 @@ def test_a_loop_is_covered_once_by_the_launchs_threads(threads):
     assert len(threads_used(1000, 7, threads, together=threads)) == threads
     for count in (0, 1, 7, 8, 99):
         assert len(threads_used(count, 7, threads)) <= threads
+
+
+@pytest.mark.parametrize(
+    ("membership", "files", "expected"),
+    [
+        ("0::/", {"cpu.max": "150000 100000"}, [1.5]),
+        ("0::/", {"cpu.max": "max 100000"}, []),
+        ("0::/pod/job", {"pod/cpu.max": "200 100", "pod/job/cpu.max": "max 100"}, [2]),
+        (
+            "3:cpuset:/\n2:cpu,cpuacct:/docker/1f",
+            {"cpu/cpu.cfs_quota_us": "300000", "cpu/cpu.cfs_period_us": "100000"},
+            [3],
+        ),
+        ("2:cpu:/", {"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000"}, []),
+    ],
+)
+def test_a_containers_quota_is_found(tmp_path, membership, files, expected):
+    placed = {f"sys/fs/cgroup/{name}": text for name, text in files.items()}
+    for name, text in (placed | {"proc/self/cgroup": membership}).items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(f"{text}\n")
+    assert list(cpu_quotas(tmp_path)) == expected
 
 
 def test_a_small_loop_stays_on_the_calling_thread():

@@ -6,7 +6,7 @@ import ctypes
 import itertools
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from pathlib import Path
@@ -15,12 +15,12 @@ from typing import Any
 import numpy as np
 
 from kernellab.backends import native
-from kernellab.backends.base import Array, Backend, Program, Stream, Unit
+from kernellab.backends.base import CACHE_LINE_BYTES, Array, Backend, Program, Stream, Unit
 from kernellab.backends.cpu.memory import SMALLEST_POOLED_BYTES, MemoryPool
 from kernellab.backends.cpu.targets import TARGET_MACRO, target_flag
 from kernellab.backends.cpu.threads import get_num_threads
 from kernellab.backends.launch import Launch
-from kernellab.backends.layout import Layout, footprint
+from kernellab.backends.layout import Layout, footprint, host_address
 from kernellab.backends.signature import decode
 from kernellab.backends.sources import assemble, read_text
 from kernellab.errors import KernelFaultError
@@ -35,6 +35,7 @@ _SANITIZER_FLAGS = (
 )  # fmt: skip
 _USES_OPENMP = re.compile(r'\bpragma\s+omp\b|_Pragma\s*\(\s*"omp\b|[<"]omp\.h[>"]')
 _MOST_IDLE_BYTES = 512 << 20
+_BYTE = np.dtype(np.uint8)
 
 _pools: list[ctypes.c_char] = []
 _openmp_thread: ThreadPoolExecutor | None = None
@@ -56,10 +57,11 @@ class CpuProgram(Program):
             message = _openmp_thread.submit(self._run, packed, threads).result()
         else:
             message = self._run(packed, threads)
+        if message is None:
+            return
         if message == b"std::bad_alloc":
             raise MemoryError(f"{self.unit.name} ran out of memory")
-        if message is not None:
-            raise KernelFaultError(f"{self.unit.name} threw: {message.decode(errors='replace')}")
+        raise KernelFaultError(f"{self.unit.name} threw: {message.decode(errors='replace')}")
 
 
 class CpuBackend(Backend):
@@ -100,6 +102,20 @@ class CpuBackend(Backend):
             return super().empty(layout)
         memory = self._memory.allocate(nbytes)
         return np.ndarray(layout.shape, layout.dtype, memory, 0, strides)
+
+    def maker(self, layout: Layout) -> Callable[[Stream], Array]:
+        """`empty` for one layout, with a small one made quick."""
+        shape, _, dtype, _ = layout
+        nbytes, strides = layout.size * dtype.itemsize, layout.byte_strides
+        if self._sanitize or nbytes >= SMALLEST_POOLED_BYTES:
+            return super().maker(layout)
+        nbytes, empty, ndarray, byte = nbytes + CACHE_LINE_BYTES, np.empty, np.ndarray, _BYTE
+
+        def make(_: Stream) -> Array:
+            memory = empty(nbytes, byte)
+            return ndarray(shape, dtype, memory, -host_address(memory) % CACHE_LINE_BYTES, strides)
+
+        return make
 
 
 def open_backend() -> Backend:

@@ -3,6 +3,7 @@
 import contextlib
 import math
 import os
+from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 
@@ -40,12 +41,31 @@ def _default() -> int:
 
 
 def _usable_cores() -> int:
-    cores = len(os.sched_getaffinity(0))
-    # A container may see every core and be allowed the time of a few. "max" means no quota.
-    with contextlib.suppress(OSError, ValueError):
-        quota_us, period_us = map(int, Path("/sys/fs/cgroup/cpu.max").read_text().split())
-        cores = min(cores, math.ceil(quota_us / period_us))
-    return cores
+    """A container may see every core, and be allowed the time of a few."""
+    return min([len(os.sched_getaffinity(0)), *map(math.ceil, cpu_quotas(Path("/")))])
+
+
+def cpu_quotas(root: Path) -> Iterator[float]:
+    """In cores, the quotas of this process's control group and of those above it, v1 and v2."""
+    try:
+        memberships = (root / "proc/self/cgroup").read_text().splitlines()
+    except OSError:
+        return
+    for _, controllers, name in (line.split(":", 2) for line in memberships):
+        if not controllers:
+            mount, files = root / "sys/fs/cgroup", ["cpu.max"]
+        elif "cpu" in controllers.split(","):
+            mount, files = root / "sys/fs/cgroup/cpu", ["cpu.cfs_quota_us", "cpu.cfs_period_us"]
+        else:
+            continue
+        group = Path(name.lstrip("/"))
+        for folder in (group, *group.parents):
+            # A container may mount only its own group, as the root. "max" and -1 mean no quota.
+            with contextlib.suppress(OSError, ValueError):
+                text = " ".join((mount / folder / file).read_text() for file in files)
+                quota_us, period_us = map(int, text.split())
+                if quota_us > 0:
+                    yield quota_us / period_us
 
 
 os.register_at_fork(after_in_child=_default.cache_clear)

@@ -17,9 +17,9 @@ template <class A, class B> constexpr bool kSame = false;
 template <class A> constexpr bool kSame<A, A> = true;
 
 // As in PyTorch, a cast to or from a half type, which is a class, passes through float.
-template <class From> INLINE Target convert(From value) {
-  if constexpr (kSame<From, Target>) return value;
-  else if constexpr (kSame<From, Flag>) return convert((int)(value.byte != 0));
-  else if constexpr (__is_class(From) || __is_class(Target)) return (Target)(float)value;
-  else return (Target)value;
+template <class From, class To = Target> INLINE To convert(From value) {
+  if constexpr (kSame<From, To>) return value;
+  else if constexpr (kSame<From, Flag>) return convert<int, To>(value.byte != 0);
+  else if constexpr (__is_class(From) || __is_class(To)) return (To)(float)value;
+  else return (To)value;
 }

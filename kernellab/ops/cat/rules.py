@@ -20,7 +20,7 @@ def result(inputs: Sequence[Layout], dim: int, out: Layout | None) -> Layout:
         if _category(out.dtype) < _category(dtype):
             raise TypeError(f"the result is {dtype}, which cannot be written to {out.dtype} out")
         dtype = out.dtype
-    joined = [shape for shape in shapes if shape != PLACEHOLDER] if PLACEHOLDER in shapes else shapes
+    joined = [shape for shape in shapes if shape != PLACEHOLDER]
     if not joined:
         return dense(PLACEHOLDER, dtype)
     if () in shapes:

@@ -33,6 +33,10 @@ struct Divisor {
   }
 };
 
+inline Size itemsize_of(PyObject* dtype) {
+  return py::as_size(py::Object(PyObject_GetAttr(dtype, py::name("itemsize"))));
+}
+
 // layout.py's Layout.
 struct Layout {
   int rank;
@@ -47,7 +51,7 @@ struct Layout {
       shape[axis] = py::as_size(PyTuple_GetItem(lengths, axis));
       strides[axis] = py::as_size(PyTuple_GetItem(steps, axis));
     }
-    itemsize = py::as_size(py::Object(PyObject_GetAttr(dtype, py::name("itemsize"))));
+    itemsize = itemsize_of(dtype);
     misalignment = py::as_size(PyTuple_GetItem(layout, 3));
   }
 

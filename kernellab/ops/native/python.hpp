@@ -38,6 +38,7 @@ Size PyLong_AsLongLong(PyObject*);
 PyObject* PyLong_FromLongLong(Size);
 PyObject* PyObject_CallFunctionObjArgs(PyObject*, ...);
 PyObject* PyObject_CallMethodObjArgs(PyObject*, PyObject* name, ...);
+void PyObject_GC_UnTrack(void*);
 PyObject* PyObject_GetAttr(PyObject*, PyObject* name);
 PyObject* PyObject_GetItem(PyObject*, PyObject* key);
 int PyObject_RichCompareBool(PyObject*, PyObject*, int comparison);

@@ -168,19 +168,21 @@ static void plan_together(const Job& job, Join& join) {
 
 static py::Object plan(PyObject* const* arguments) {
   const Job job(arguments);
-  const Join whole(job);
+  Join rest(job);
   const Size asks_staged = job.config.get("staged", -1);
-  std::vector<Join> by_dtype;
-  for (const Piece& piece : whole.pieces) {
+  rest.drop([&](const Piece& piece) {
     const bool is_wanted = asks_staged < 0 ? piece.size() >= kMinTransposedSize : asks_staged;
-    if (is_wanted && piece.strides[whole.last()] != 1 && plan_transposed(job, Join(whole, &piece, 1)))
-      continue;
-    auto group = by_dtype.begin();
-    while (group != by_dtype.end() && !piece.has_dtype_of(group->pieces[0])) ++group;
-    if (group != by_dtype.end()) group->pieces.push_back(piece);
-    else by_dtype.emplace_back(whole, &piece, 1);
+    return is_wanted && piece.strides[rest.last()] != 1 && plan_transposed(job, Join(rest, &piece, 1));
+  });
+  while (!rest.pieces.empty()) {
+    const Piece first = rest.pieces[0];
+    Join others(rest, nullptr, 0);
+    rest.drop([&](const Piece& piece) {
+      return !piece.has_dtype_of(first) && (others.pieces.push_back(piece), true);
+    });
+    plan_together(job, rest);
+    rest = others;
   }
-  for (Join& group : by_dtype) plan_together(job, group);
   return py::share(job.launches);
 }
 

@@ -65,6 +65,16 @@ struct Join {
     return test(out);
   }
 
+  template <class Test> void drop(Test test) {
+    auto kept = pieces.begin();
+    for (auto piece = kept; piece != pieces.end(); ++piece) {
+      if (test(*piece)) continue;
+      if (kept != piece) *kept = *piece;
+      ++kept;
+    }
+    pieces.erase(kept, pieces.end());
+  }
+
   Size length_of(const Piece& piece) const { return piece.shape[axis]; }
   Size end_of(const Piece& piece) const { return piece.start + length_of(piece); }
   int last() const { return out.rank - 1; }

@@ -69,7 +69,7 @@ struct Reduction : Job {
     kept = merged(kept), reduced = merged(reduced);
     outputs = count(kept), terms = count(reduced);
     divisor = py::as_size(PyTuple_GetItem(options, 1)) ? terms : 1;
-    accumulator_bytes = py::as_size(py::Object(PyObject_GetAttr(accumulator(), py::name("itemsize"))));
+    accumulator_bytes = itemsize_of(accumulator());
   }
 
   PyObject* accumulator() const { return PyTuple_GetItem(options, 3); }
