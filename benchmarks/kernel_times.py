@@ -1,18 +1,22 @@
 """GPU time of the operators over a copy's, on the labs' listed workloads and on fresh shapes.
 
-python benchmarks/kernel_times.py [RESULT.json] [--seed N]
+python benchmarks/kernel_times.py [RESULT.json] [--seed N] [--all-peers]
 
 Each result is checked against PyTorch's. Without --seed, the fresh shapes are new every day.
+Several processes compile at once; then they take turns to time, with the machine to themselves.
 """
 
 import argparse
 import datetime
 import multiprocessing
+import multiprocessing.connection
 import os
 import re
 import statistics
-from collections.abc import Iterator, Sequence
+import sys
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache, partial
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -20,6 +24,7 @@ from recording import record
 from workload_sets import OPERATORS, fresh, listed
 from workloads import Array, View, Workload
 
+import kernellab as kl
 from kernellab.backends.dtypes import as_dtype
 from kernellab.backends.layout import dense
 from kernellab.backends.nvrtc import CompileOnlyBackend
@@ -35,6 +40,10 @@ FAR_BEHIND = 3
 TOLERANCES = {"float32": 1e-4, "float16": 2e-3, "bfloat16": 1e-2, "uint8": 2e-2}
 BUFFER_BYTES = 2 << 30
 TIMEOUT_S = 0
+# torch.compile takes minutes over a thousand inputs.
+MAX_COMPILED_INPUTS = 64
+
+Peers = dict[str, Callable[..., Array]]
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -47,8 +56,14 @@ def parse_arguments() -> argparse.Namespace:
     add("--count", type=int, default=100, help="fresh shapes for each operator")
     add("--match", default="", help="a regular expression that labels must contain")
     add("--no-peer", action="store_true", help="do not time PyTorch")
+    add("--all-peers", action="store_true", help="torch.compile and CuPy too, on listed rows")
     add("--compile-only", metavar="ARCH", help="fill the compile cache, as for sm_90, and stop")
-    add("--jobs", type=int, default=len(os.sched_getaffinity(0)), help="compiling processes")
+    add(
+        "--jobs",
+        type=int,
+        default=1,
+        help="processes; each takes gigabytes of the GPU",
+    )
     return parser.parse_args()
 
 
@@ -79,11 +94,20 @@ def compile_all(workloads: Sequence[Workload], architecture: str, jobs: int, **e
                 workload.ours(*[host_view(memory, view) for view in workload.inputs], **extra)
 
     fork = multiprocessing.get_context("fork")
-    processes = [fork.Process(target=compile_share, args=(first,)) for first in range(jobs)]
+    run_together([fork.Process(target=compile_share, args=(first,)) for first in range(jobs)])
+
+
+def run_together(processes: Sequence[Any]) -> None:
     for process in processes:
         process.start()
-    for process in processes:
-        process.join()
+    running = {process.sentinel: process for process in processes}
+    while running:
+        ended = running.pop(multiprocessing.connection.wait(running)[0])
+        ended.join()
+        if ended.exitcode:
+            for process in running.values():
+                process.kill()
+            raise SystemExit("a process failed")
 
 
 def host_view(memory: Array, view: View) -> Array:
@@ -92,51 +116,113 @@ def host_view(memory: Array, view: View) -> Array:
     return np.ndarray(view.shape, dtype, memory, view.offset * dtype.itemsize, strides)
 
 
-@cache
-def random_buffer(dtype: str) -> Array:
-    import torch
-
-    count = BUFFER_BYTES // as_dtype(dtype).itemsize
-    if dtype == "uint8":
-        return torch.randint(256, (count,), dtype=torch.uint8, device="cuda")
-    return torch.randn(count, dtype=getattr(torch, dtype), device="cuda")
-
-
 def tensors_of(workload: Workload) -> list[Array]:
-    return [
-        random_buffer(view.dtype).as_strided(view.shape, view.strides, view.offset)
-        for view in workload.inputs
-    ]
-
-
-def measure(workload: Workload, with_peer: bool) -> dict[str, Any]:
     import torch
 
+    if not workload.inputs:
+        return []
+    count, dtype = max(view.end for view in workload.inputs), workload.inputs[0].dtype
+    if dtype == "uint8":
+        buffer = torch.randint(256, (count,), dtype=torch.uint8, device="cuda")
+    else:
+        buffer = torch.randn(count, dtype=getattr(torch, dtype), device="cuda")
+    return [buffer.as_strided(view.shape, view.strides, view.offset) for view in workload.inputs]
+
+
+def peers_of(workload: Workload, names: Sequence[str]) -> Peers:
+    """Those of the named peers that can do the work."""
+    import torch
+
+    peers = {"pytorch": workload.pytorch, "cupy": workload.cupy}
+    if workload.pytorch and "compiled" in names and 0 < len(workload.inputs) <= MAX_COMPILED_INPUTS:
+        torch._dynamo.config.recompile_limit = torch._dynamo.config.accumulated_recompile_limit
+        peers["compiled"] = torch.compile(workload.pytorch, dynamic=False, fullgraph=True)
+    return {name: call for name, call in peers.items() if call and name in names}
+
+
+def first_calls(peers: Peers, tensors: Sequence[Array]) -> dict[str, TimedCall]:
+    calls = {}
+    for name, peer in peers.items():
+        try:
+            arrays = (
+                [*map(import_module("cupy").from_dlpack, tensors)] if name == "cupy" else tensors
+            )
+            peer(*arrays)
+        except (ImportError, RuntimeError) as error:  # As PyTorch refuses a steep antialias.
+            print(f"{name} is left out: {str(error)[:100]}", file=sys.stderr)
+        else:
+            calls[name] = TimedCall(partial(peer, *arrays))
+    return calls
+
+
+def measure(workload: Workload, peers: Peers | None = None) -> dict[str, Any]:
     backend, tensors = get_backend("cuda"), tensors_of(workload)
     timer, ours = timer_of(backend), TimedCall(partial(workload.ours, *tensors))
-    error = workload.error(torch.from_dlpack(ours.call()), *tensors)
+    error = workload.error(ours.call(), *tensors)
     ours.call()  # The first result's memory is not reused until PyTorch is surely done with it.
-    limits = copies(backend, workload.bytes)
-    timer.sample(dict.fromkeys([ours, *limits], SAMPLES), TIMEOUT_S)
-    row = {
+    limits, others = copies(backend, workload.bytes), first_calls(peers or {}, tensors)
+    timer.sample(dict.fromkeys([ours, *others.values()], 1), TIMEOUT_S)
+    near = [peer for peer in others.values() if median_us(peer) < FAR_BEHIND * median_us(ours)]
+    timer.sample(dict.fromkeys([ours, *limits, *near], SAMPLES), TIMEOUT_S)
+    return {
         "label": workload.label,
         "bytes": workload.bytes,
+        "error": float(f"{error:.2g}"),
+        "is_right": error <= (TOLERANCES[workload.inputs[0].dtype] if tensors else 0),
         "ours_us": median_us(ours),
         "copy_us": min(map(median_us, limits)),
-        "error": float(f"{error:.2g}"),
-        "is_right": error <= TOLERANCES[workload.inputs[0].dtype],
-    }
-    if with_peer and workload.pytorch:
-        peer = TimedCall(partial(workload.pytorch, *tensors))
-        try:
-            peer.call()
-        except RuntimeError:  # It refuses some sizes, such as a steep antialias on a GPU.
-            return row
-        timer.sample({peer: 1}, TIMEOUT_S)
-        if peer.samples_us[0] < FAR_BEHIND * row["ours_us"]:
-            timer.sample({peer: SAMPLES - 1}, TIMEOUT_S)
-        row["pytorch_us"] = median_us(peer)
-    return row
+    } | {f"{name}_us": median_us(peer) for name, peer in others.items()}
+
+
+def release_memory() -> None:
+    import torch
+
+    torch.cuda.empty_cache()
+    kl.empty_cache()
+    if "cupy" in sys.modules:
+        sys.modules["cupy"].get_default_memory_pool().free_all_blocks()
+
+
+def measure_all(chosen: Sequence[tuple[str, Workload, Sequence[str]]], jobs: int) -> list[Any]:
+    """Each workload comes with its set and its peers. This must precede any use of CUDA."""
+    import torch  # noqa: F401  Once, for all the processes.
+
+    os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = "1"
+    fork = multiprocessing.get_context("fork")
+    all_here, turn, next_position = fork.Barrier(jobs), fork.Lock(), fork.Value("i")
+
+    def take() -> int:
+        with next_position.get_lock():
+            next_position.value += 1
+            return next_position.value - 1
+
+    def work(rows: Any) -> None:
+        share = {}
+        while (position := take()) < len(chosen):
+            _, workload, names = chosen[position]
+            share[position], tensors = peers_of(workload, names), tensors_of(workload)
+            workload.ours(*tensors)
+            first_calls(share[position], tensors)
+            del tensors
+            release_memory()
+        all_here.wait()
+        with turn:
+            for position, peers in share.items():
+                rows[position] = measure(chosen[position][1], peers)
+                print(line(*chosen[position][:2], rows[position]), flush=True)
+            release_memory()
+        all_here.wait()  # A process that ends disturbs the GPU.
+
+    with fork.Manager() as manager:
+        rows = manager.list([None] * len(chosen))
+        run_together([fork.Process(target=work, args=(rows,)) for _ in range(jobs)])
+        return list(rows)
+
+
+def line(name: str, workload: Workload, row: dict[str, Any]) -> str:
+    ratio, verdict = row["ours_us"] / row["copy_us"], "" if row["is_right"] else "  WRONG"
+    times = f"{ratio:5.2f}× {row['ours_us']:8.1f} µs, PyTorch {row.get('pytorch_us', '-'):>9}"
+    return f"{name:6} {workload.operator:8} {times}  {row['label']}{verdict}"
 
 
 def median_us(timed: TimedCall) -> float:
@@ -157,15 +243,12 @@ def main() -> None:
     if arguments.compile_only:
         compile_all([workload for _, workload in chosen], arguments.compile_only, arguments.jobs)
         return
+    listed_peers = ["pytorch", *["compiled", "cupy"] * arguments.all_peers]
+    peers = {} if arguments.no_peer else {"listed": listed_peers, "fresh": ["pytorch"]}
+    work = [(name, workload, peers.get(name, ())) for name, workload in chosen]
     groups: dict[str, list[dict[str, Any]]] = {}
-    for name, workload in chosen:
-        group, row = f"{name} {workload.operator}", measure(workload, not arguments.no_peer)
-        groups.setdefault(group, []).append(row)
-        print(
-            f"{group:15} {row['ours_us'] / row['copy_us']:5.2f}× {row['ours_us']:8.1f} µs, PyTorch "
-            f"{row.get('pytorch_us', '-'):>9}  {row['label']}{'  WRONG' * (not row['is_right'])}",
-            flush=True,
-        )
+    for (name, workload), row in zip(chosen, measure_all(work, arguments.jobs), strict=True):
+        groups.setdefault(f"{name} {workload.operator}", []).append(row)
     for group, rows in groups.items():
         print(f"{group}: {summary(rows)}")
     record({"seed": arguments.seed, "groups": groups}, arguments.result)

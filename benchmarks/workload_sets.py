@@ -3,13 +3,14 @@
 import math
 import random
 from collections.abc import Iterator
+from functools import partial
 
-from workloads import Workload, dense_view, join, resize, total
+from workloads import Workload, dense_view, join, permutation, resize, total
 
 from kernellab.backends.dtypes import as_dtype
 from kernellab.harness.lab.loading import load
 
-OPERATORS = ("forward", "backward", "sum", "cat")
+OPERATORS = ("forward", "backward", "sum", "cat", "randperm")
 FLOATS = ("float32", "float16", "bfloat16")
 # A fresh workload moves this many bytes: past the L2 cache, but quick to time.
 MIN_BYTES, MAX_BYTES = 64e6, 400e6
@@ -23,16 +24,18 @@ _SIDES = {1: (50, 20_000), 2: (12, 1200), 3: (6, 160)}
 
 
 def listed() -> Iterator[Workload]:
-    for loaded in load(["nearest", "interpolate", "sum", "cat"]):
-        name = loaded.lab.name
+    makers = {
+        "nearest": resize,
+        "nearest-backward": partial(resize, backward=True),
+        "interpolate": resize,
+        "interpolate-backward": partial(resize, backward=True),
+        "sum": _listed_sum,
+        "cat": join,
+        "randperm": permutation,
+    }
+    for loaded in load(["nearest", "interpolate", "sum", "cat", "randperm"]):
         for case in loaded.lab.workloads["cuda"]:
-            if name == "sum":
-                yield _listed_sum(**case)
-            elif name != "cat":
-                yield resize(**case, backward=name.endswith("backward"))
-            elif len(case["joins"]) == 1:  # The others are a network's joins, not one call.
-                (shapes,) = case["joins"]
-                yield join(shapes, case["dim"], case["dtype"], case["layout"], case.get("skip", 0))
+            yield makers[loaded.lab.name](**case)
 
 
 def _listed_sum(
@@ -45,7 +48,7 @@ def _listed_sum(
 
 def fresh(operator: str, seed: int, count: int) -> Iterator[Workload]:
     rng = random.Random(f"{operator} {seed}")
-    while count:
+    while count and operator != "randperm":  # It has a length, but no shape.
         nbytes = _log_uniform(rng, MIN_BYTES, MAX_BYTES)
         if operator in ("forward", "backward"):
             workload = _draw_resize(rng, nbytes, operator == "backward")
@@ -119,4 +122,4 @@ def _draw_join(rng: random.Random, nbytes: float) -> Workload:
     others, dim = _draw_shape(rng, rank - 1, elements), rng.randrange(rank)
     layout = rng.choice(["cf", "cl"]) if rank == 4 else "cf"
     shapes = [(*others[:dim], length, *others[dim:]) for length in lengths]
-    return join(shapes, dim, dtype, layout)
+    return join([shapes], dim, dtype, layout)

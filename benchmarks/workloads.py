@@ -10,6 +10,7 @@ import numpy as np
 import kernellab as kl
 from kernellab.backends.dtypes import as_dtype
 from kernellab.backends.layout import channels_last_order, dense
+from kernellab.backends.session import current
 
 Shape = tuple[int, ...]
 Array = Any
@@ -67,7 +68,14 @@ class Workload:
     """Takes the inputs, and keywords such as `config`."""
     pytorch: Callable[..., Array] | None
     error: Callable[..., float]
-    """Takes our result and the inputs, as tensors."""
+    """Takes our result, then the inputs as tensors."""
+    cupy: Callable[..., Array] | None = None
+
+
+def as_tensor(array: Array) -> Array:
+    import torch
+
+    return torch.from_dlpack(array)
 
 
 def relative_error(got: Array, expected: Array) -> float:
@@ -108,7 +116,7 @@ def resize(
         return _pytorch_backward(x, (*x.shape[:2], *shape[2:]), mode, antialias)
 
     def error(got: Array, x: Array) -> float:
-        got, x = got[-1:, -2:], x[-1:, -2:].contiguous()
+        got, x = as_tensor(got)[-1:, -2:], x[-1:, -2:].contiguous()
         if not mode.startswith("nearest"):
             expected = pytorch(x.double())
             return relative_error(got, expected.clamp(0, 255) if dtype == "uint8" else expected)
@@ -178,34 +186,81 @@ def total(view: View, dims: Shape, result_dtype: str) -> Workload:
         bytes=view.nbytes + dense_view(kept, result_dtype).nbytes,
         ours=lambda x, **extra: kl.sum(x, dims, dtype=result_dtype, **extra),
         pytorch=pytorch,
-        error=lambda got, x: relative_error(got, x.double().sum(dims)),
+        error=lambda got, x: relative_error(as_tensor(got), x.double().sum(dims)),
+        cupy=lambda x: x.sum(dims, result_dtype),
     )
 
 
-def join(shapes: Sequence[Shape], dim: int, dtype: str, layout: str, skip: int = 0) -> Workload:
-    """Inputs start `skip` elements past an aligned address. With "cl+cf", layouts alternate."""
-    layouts, views, start = layout.split("+"), [], 0
-    for position, shape in enumerate(shapes):
-        view = dense_view(shape, dtype, layouts[position % len(layouts)])
-        views.append(view._replace(offset=start + skip))
-        start = -(-views[-1].end // 512) * 512
+def join(
+    joins: Sequence[Sequence[Shape]], dim: int, dtype: str, layout: str, skip: int = 0
+) -> Workload:
+    """One call for each list of shapes in `joins`, so that it can stand for a whole network.
 
-    def pytorch(*arrays: Array) -> Array:
+    Inputs start `skip` elements past an aligned address. With "cl+cf", layouts alternate.
+    """
+    layouts, views, parts, start = layout.split("+"), [], [], 0
+    for shapes in joins:
+        parts.append(slice(len(views), len(views) + len(shapes)))
+        for position, shape in enumerate(shapes):
+            view = dense_view(shape, dtype, layouts[position % len(layouts)])
+            views.append(view._replace(offset=start + skip))
+            start = -(-views[-1].end // 512) * 512
+
+    def pytorch(*arrays: Array) -> list[Array]:
         import torch
 
-        return torch.cat(arrays, dim)
+        return [torch.cat(arrays[part], dim) for part in parts]
 
-    lengths = [shape[dim] for shape in shapes]
+    def cupy(*arrays: Array) -> list[Array]:
+        import cupy
+
+        return [cupy.concatenate(arrays[part], dim) for part in parts]
+
+    def error(results: list[Array], *arrays: Array) -> float:
+        pairs = zip(results, pytorch(*arrays), strict=True)
+        return float(not all(as_tensor(got).equal(expected) for got, expected in pairs))
+
+    lengths, first = [shape[dim] for shape in joins[0]], joins[0][0]
     along = "+".join(map(str, lengths))
     if len(lengths) > 5:
         along = f"{len(lengths)} of {min(lengths)}..{max(lengths)}"
-    text = dims_text((*shapes[0][:dim], f"({along})", *shapes[0][dim + 1 :]))
+    text = dims_text((*first[:dim], f"({along})", *first[dim + 1 :]))
+    if len(joins) > 1:
+        text += f" and {len(joins) - 1} more joins"
     return Workload(
         operator="cat",
         label=f"{text} {dtype} {layout}" + f" {skip=}" * bool(skip),
         inputs=views,
         bytes=2 * sum(view.nbytes for view in views),
-        ours=lambda *arrays, **extra: kl.cat(arrays, dim, **extra),
+        ours=lambda *arrays, **extra: [kl.cat(arrays[part], dim, **extra) for part in parts],
         pytorch=pytorch,
-        error=lambda got, *arrays: float(not got.equal(pytorch(*arrays))),
+        error=error,
+        cupy=cupy,
+    )
+
+
+def permutation(n: int, dtype: str = "int64") -> Workload:
+    def ours(**extra: Any) -> Array:
+        # When it is only being compiled, a session has the back end.
+        return kl.randperm(n, dtype=dtype, backend=None if current.session else "cuda", **extra)
+
+    def pytorch() -> Array:
+        import torch
+
+        return torch.randperm(n, dtype=getattr(torch, dtype), device="cuda")
+
+    def cupy() -> Array:
+        import cupy
+
+        return cupy.random.permutation(n).astype(dtype, copy=False)
+
+    return Workload(
+        operator="randperm",
+        label=f"{n=} {dtype}",
+        inputs=[],
+        bytes=n * as_dtype(dtype).itemsize,
+        ours=ours,
+        pytorch=pytorch,
+        error=lambda got: float(not as_tensor(got).sort().values.equal(pytorch().sort().values)),
+        cupy=cupy,
     )

@@ -19,6 +19,12 @@ def test_vector_access_at_an_odd_address(backend):
     np.testing.assert_array_equal(result, np.concatenate([b[1:4], b[1:]]))
 
 
+@pytest.mark.parametrize("dtype", ["uint8", "float16"])
+def test_any_byte_but_zero_is_true(backend, dtype):
+    mask = np.uint8([0, 1, 2, 255]).view(bool)
+    assert kl.cat([mask, np.zeros(1, dtype)], backend=backend).tolist() == [0, 1, 1, 1, 0]
+
+
 def test_out_that_overlaps_an_input_is_refused_and_untouched(backend):
     b = np.arange(8.0)
     with pytest.raises(ValueError, match="overlaps"):

@@ -60,6 +60,36 @@ def test_any_layout_and_dims(backend):
         np.testing.assert_array_equal(got, want, case, strict=True)
 
 
+@pytest.mark.parametrize(
+    ("shape", "order", "dims"),
+    [
+        ((40, 37, 3), (1, 0, 2), 2),  # Every term is in one box, and the output is transposed.
+        ((3, 9, 5, 70), (3, 2, 1, 0), 3),
+        ((70, 64, 4), (1, 0, 2), 2),
+        ((300, 7, 35), (0, 1, 2), (0, 2)),  # The box steps along the reduced axes.
+        ((4, 90, 301), (2, 0, 1), 2),
+        ((20011, 3), (0, 1), 0),
+        ((70, 5, 48), (0, 1, 2), (0, 2)),
+    ],
+)
+def test_staged_boxes_at_any_alignment(cuda_backend, shape, order, dims):
+    rng = np.random.default_rng(0)
+    for skip in (0, 3):
+        x = np.full((*shape[:-1], skip + shape[-1]), np.nan, np.float16)[..., skip:]
+        x[...] = rng.integers(-9, 10, shape)
+        x = x.transpose(order)
+        got = kl.sum(x, dims, dtype="float32", backend=cuda_backend, config={"staged": 1})
+        np.testing.assert_array_equal(got, x.sum(dims, np.float32))
+
+
+@pytest.mark.parametrize("dim", [0, 1])
+def test_any_byte_but_zero_is_true(backend, dim):
+    mask = np.arange(255 * 48).astype(np.uint8).reshape(255, 48)
+    np.testing.assert_array_equal(
+        kl.sum(mask.view(bool), dim, backend=backend), (mask > 0).sum(dim)
+    )
+
+
 def check_types(backend, name, source, dtype, shape, dim):
     rng = np.random.default_rng(7)
     if source not in FLOATS:

@@ -33,9 +33,8 @@ template <int kBytes> static inline void move(char* to, const char* from) {
 }
 
 // Rows of at least kBytes; and of under twice that, unless it is a whole line.
-template <int kBytes>
-static void copy_rows_by(char* to, Size to_pitch, const char* from, Size from_pitch, Size rows,
-                         Size width) {
+template <int kBytes> static void copy_rows_by(char* to, Size to_pitch, const char* from,
+                                               Size from_pitch, Size rows, Size width) {
   const Size last = width - kBytes;
   if (last == 0) {
 #pragma GCC unroll 4

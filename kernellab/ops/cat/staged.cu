@@ -42,9 +42,9 @@ __device__ __forceinline__ void deal(Element* tile, Index tile_size, const Vecto
 }
 
 __global__ void staged(void* whole_out, IN_PLACE Addresses inputs, IN_PLACE Starts starts,
-                       IN_PLACE Buckets buckets, int bucket_shift, IN_PLACE Each<kl::Divisor> widths,
-                       int pieces, Index height, kl::Divisor out_width, Index out_offset,
-                       int tile_size, int team_shift) {
+                       IN_PLACE Buckets buckets, int bucket_shift,
+                       IN_PLACE Each<kl::Divisor> widths, int pieces, Index height,
+                       kl::Divisor out_width, Index out_offset, int tile_size, int team_shift) {
   extern __shared__ unsigned long long shared_words[];
   Element* tile = (Element*)shared_words;
   Element* out = (Element*)whole_out + out_offset;
@@ -91,7 +91,8 @@ __global__ void staged(void* whole_out, IN_PLACE Addresses inputs, IN_PLACE Star
           if (from >= begin && from + kLanes <= end)
             deal<true>(tile, tile_size, vectors[step], slot, left, gap, short_width, rows_per_lane);
           else
-            deal<false>(tile, tile_size, vectors[step], slot, left, gap, short_width, rows_per_lane);
+            deal<false>(tile, tile_size, vectors[step], slot, left, gap, short_width,
+                        rows_per_lane);
           continue;
         }
 #pragma unroll 1

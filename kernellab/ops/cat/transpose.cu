@@ -45,6 +45,7 @@ __global__ void transpose(void* whole_out, const void* whole_source, const Plane
     kl::Pack<Target, LANES> pack;
 #pragma unroll
     for (int lane = 0; lane < LANES; ++lane) pack.lanes[lane] = turned[place + lane][down];
-    if (down < tile_down && place < tile_across) kl::store_pack(out + down * plane.down.out_stride, pack);
+    if (down < tile_down && place < tile_across)
+      kl::store_pack(out + down * plane.down.out_stride, pack);
   }
 }

@@ -37,7 +37,8 @@ constexpr int kWriteable = 0x400, kWidestAccessBytes = 16;
 static PyObject *ndarray_type, *exchange_apis, *type_codes, *dtypes, *layout_type, *new_tuple;
 
 static py::Object set_up(PyObject* const* arguments) {
-  PyObject** globals[] = {&ndarray_type, &exchange_apis, &type_codes, &dtypes, &layout_type, &new_tuple};
+  PyObject** globals[] = {&ndarray_type, &exchange_apis, &type_codes,
+                          &dtypes,       &layout_type,   &new_tuple};
   for (PyObject** global : globals) *global = py::share(*arguments++).new_reference();
   return py::share(py::kNone);
 }
@@ -109,8 +110,14 @@ class Reader {
     const int code = tensor.kind << 8 | tensor.bits;
     if (tensor.device_type != kCudaDeviceType || tensor.lanes != 1 || !tensor.data) return false;
     if (!PyDict_GetItem(dtypes, py::integer(code))) return false;
-    array = {tensor.data + tensor.byte_offset, tensor.device, tensor.rank,    code,
-             tensor.bits / 8,                  tensor.shape,  tensor.strides, 0};
+    array = {tensor.data + tensor.byte_offset,
+             tensor.device,
+             tensor.rank,
+             code,
+             tensor.bits / 8,
+             tensor.shape,
+             tensor.strides,
+             0};
     const py::Object is_negated(PyObject_CallMethodObjArgs(object, py::name("is_neg"), nullptr));
     return is_negated == py::kFalse;
   }
@@ -180,7 +187,8 @@ static py::Object layouts(PyObject* const* arguments) {
     const auto next = [&](Size) { return py::integer(*word++); };
     const py::Object shape = py::tuple(rank, next), strides = py::tuple(rank, next);
     const py::Object misalignment = py::integer(header >> 32 & 255);
-    PyObject* parts[] = {shape, strides, PyDict_GetItem(dtypes, py::integer(header >> 40)), misalignment};
+    PyObject* parts[] = {shape, strides, PyDict_GetItem(dtypes, py::integer(header >> 40)),
+                         misalignment};
     const py::Object fields = py::tuple(4, [&](Size at) { return py::share(parts[at]); });
     const py::Object layout(
         PyObject_CallFunctionObjArgs(new_tuple, layout_type, (PyObject*)fields, nullptr));

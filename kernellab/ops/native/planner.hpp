@@ -82,7 +82,9 @@ class Dict {
   }
 
   Dict& set(const char* key, Size value) { return set_object(key, py::integer(value)); }
-  Dict& set_text(const char* key, const char* literal) { return set_object(key, py::name(literal)); }
+  Dict& set_text(const char* key, const char* literal) {
+    return set_object(key, py::name(literal));
+  }
 
   // An array, or a struct that holds one. If it is short, the rest is zeros.
   template <class Item> Dict& set_array(const char* key, const std::vector<Item>& items) {
@@ -131,10 +133,10 @@ struct Job {
 
   // `needs` tells the operator what arrays to pass.
   void add(const Launch& launch, PyObject* needs) const {
-    const py::Object step(Py_BuildValue(
-        "OO(LLi)(LLi)LOO", py::name(launch.file), (PyObject*)launch.macros, launch.grid_x,
-        launch.grid_y, 1, launch.block_x, launch.block_y, 1, launch.shared,
-        (PyObject*)launch.fields, needs));
+    const py::Object step(Py_BuildValue("OO(LLi)(LLi)LOO", py::name(launch.file),
+                                        (PyObject*)launch.macros, launch.grid_x, launch.grid_y, 1,
+                                        launch.block_x, launch.block_y, 1, launch.shared,
+                                        (PyObject*)launch.fields, needs));
     if (PyList_Append(launches, step)) throw py::Error();
   }
 };

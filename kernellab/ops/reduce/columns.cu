@@ -20,8 +20,8 @@ INLINE void store(Out* to, Index stride, const Acc* totals, long long divisor) {
 // `kept` counts in packs along its first axis, whose elements lie `out_stride` apart in `out`.
 __global__ void __launch_bounds__(kMaxThreads, 1)
     columns(Out* __restrict__ out, const In* __restrict__ x, Acc* partials, unsigned* arrivals,
-            Index origin, Index out_origin, long long divisor, Index packs, Index rows, Index out_stride,
-            Axes<KEPT_RANK> kept, Axes<REDUCED_RANK> reduced) {
+            Index origin, Index out_origin, long long divisor, Index packs, Index rows,
+            Index out_stride, Axes<KEPT_RANK> kept, Axes<REDUCED_RANK> reduced) {
   const Index lanes = blockDim.x, depth = blockDim.y, split = blockIdx.y, splits = gridDim.y;
   const Index first_pack = (Index)blockIdx.x * PACKS * lanes + threadIdx.x;
 

@@ -18,7 +18,7 @@ struct Lengths {
 // One thread's share of copying boxes. Offsets count from the aligned address below the input.
 struct Copier {
   const In* base;
-  Index first, end;  // of the input's span
+  Index first, end;        // of the input's span
   Offsets places[UNROLL];  // of each vector, from a box's corner: in the input, and in the tile
   int vectors;
   uint4 loaded[UNROLL];
@@ -152,7 +152,8 @@ __global__ void __launch_bounds__(kMaxThreads, 1)
     return;
   }
 
-  const int splits = gridDim.y, width = outputs.value, lanes = kl::quotient((int)blockDim.x, outputs);
+  const int splits = gridDim.y, width = outputs.value,
+            lanes = kl::quotient((int)blockDim.x, outputs);
   int lane = threadIdx.x;
   const int column = kl::peel(lane, outputs);
   const Tile::Output output = tile.locate(kept, column);

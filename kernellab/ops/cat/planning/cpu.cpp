@@ -14,7 +14,8 @@ static void plan_rows(const Job& job, const Join& join, Size tile_bytes) {
   std::vector<RowPiece> pieces;
   Size width = 0;
   for (const Piece& piece : join.pieces) {
-    pieces.push_back({piece.start * itemsize, piece.shape[1] * itemsize, piece.strides[0] * itemsize});
+    pieces.push_back(
+        {piece.start * itemsize, piece.shape[1] * itemsize, piece.strides[0] * itemsize});
     width += pieces.back().width;
   }
   const Size tile_rows = max(tile_bytes / width, 1), tile_width = min(width, kBytesPerThread);

@@ -9,7 +9,8 @@ constexpr Size kMaxPieceParameterBytes = 31 << 10;
 constexpr Size kMaxNarrowIndex = (1ll << 31) - (1 << 20);
 // A smaller input is better off sharing a launch with the others.
 constexpr Size kMinTransposedSize = 1 << 20;
-// On an H100, 16 KB tiles were fastest for large joins, and 2 KB for those that cannot fill the GPU.
+// On an H100, 16 KB tiles were fastest for large joins, and 2 KB for those that cannot fill the
+// GPU.
 constexpr Size kMinTileBytes = 2048, kMaxTileBytes = 16384, kTilesPerMultiprocessor = 2;
 
 // How a launch of gather.cu or staged.cu finds its inputs.
@@ -25,7 +26,10 @@ struct Directory {
 
   Directory(const Join& join, Size bytes) : index_bytes(bytes) {
     const Size count = join.pieces.size();
-    capacity = min(count <= kFew ? kFew : count <= kSome ? kSome : kMany, max_capacity(join.out.rank, bytes));
+    capacity = min(count <= kFew    ? kFew
+                   : count <= kSome ? kSome
+                                    : kMany,
+                   max_capacity(join.out.rank, bytes));
     for (const Piece& piece : join.pieces) starts.push_back(starts.back() + join.length_of(piece));
   }
 
@@ -46,7 +50,8 @@ struct Directory {
     }
     std::vector<Size> padded = starts;
     padded.resize(capacity + 1, end());
-    launch.macros.set_text("INDEX", index_bytes == 8 ? "long long" : "int").set("CAPACITY", capacity);
+    launch.macros.set_text("INDEX", index_bytes == 8 ? "long long" : "int")
+        .set("CAPACITY", capacity);
     launch.fields.set_array("buckets", buckets).set("bucket_shift", shift);
     set_indices(launch, "starts", padded);
   }
@@ -80,7 +85,8 @@ static void count_in_runs(Join& join, Size run) {
 
 // Whether the pieces are contiguous matrices that together fill one stretch of the output.
 static bool is_dense_rows(const Join& join, Size width) {
-  if (!join.is_rows() || width != join.end_of(join.pieces.back()) - join.pieces[0].start) return false;
+  if (!join.is_rows() || width != join.end_of(join.pieces.back()) - join.pieces[0].start)
+    return false;
   const auto has_no_gaps = [&](const Layout& array) { return array.strides[0] == array.shape[1]; };
   return join.out.shape[0] == 1 || (join.out.shape[1] == width && join.all_arrays(has_no_gaps));
 }
@@ -120,10 +126,13 @@ static void plan_gather(const Job& job, const Join& join, const Directory& direc
   join.add_to(job, launch);
 }
 
-static void plan_staged(const Job& job, const Join& join, const Directory& directory, Size element_bytes) {
+static void plan_staged(const Job& job, const Join& join, const Directory& directory,
+                        Size element_bytes) {
   const Size width = directory.end(), height = join.out.shape[0], pieces = join.pieces.size();
-  const Size share = width * height * element_bytes / (kTilesPerMultiprocessor * job.multiprocessors);
-  const Size tile_bytes = job.config.get("tile", min(max(power_below(share), kMinTileBytes), kMaxTileBytes));
+  const Size share =
+      width * height * element_bytes / (kTilesPerMultiprocessor * job.multiprocessors);
+  const Size tile_bytes =
+      job.config.get("tile", min(max(power_below(share), kMinTileBytes), kMaxTileBytes));
   const Size tile = tile_bytes / element_bytes, lanes = kWidestAccessBytes / element_bytes;
   // Dealing single bytes is bound by arithmetic, not by memory: on an H100 it did best with every
   // thread on every input.
@@ -137,7 +146,8 @@ static void plan_staged(const Job& job, const Join& join, const Directory& direc
   std::vector<Divisor> widths;
   for (const Piece& piece : join.pieces) widths.push_back(piece.shape[1]);
 
-  const Size offset = join.pieces[0].start, lead = (join.out.misalignment / element_bytes + offset) % lanes;
+  const Size offset = join.pieces[0].start,
+             lead = (join.out.misalignment / element_bytes + offset) % lanes;
   Launch launch("staged.cu");
   launch.grid_x = ceil_div(lead + width * height, tile), launch.block_x = block;
   launch.shared = tile_bytes + tile_bytes / 128 * max(element_bytes, 4);
@@ -172,7 +182,8 @@ static py::Object plan(PyObject* const* arguments) {
   const Size asks_staged = job.config.get("staged", -1);
   rest.drop([&](const Piece& piece) {
     const bool is_wanted = asks_staged < 0 ? piece.size() >= kMinTransposedSize : asks_staged;
-    return is_wanted && piece.strides[rest.last()] != 1 && plan_transposed(job, Join(rest, &piece, 1));
+    return is_wanted && piece.strides[rest.last()] != 1 &&
+           plan_transposed(job, Join(rest, &piece, 1));
   });
   while (!rest.pieces.empty()) {
     const Piece first = rest.pieces[0];

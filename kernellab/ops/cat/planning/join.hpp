@@ -31,9 +31,11 @@ struct Join {
     }
     std::vector<int> order, kept;
     for (int dim = 0; dim < out.rank; ++dim) order.push_back(dim);
-    sort(order, [&](int a, int b) { return magnitude(out.strides[a]) > magnitude(out.strides[b]); });
+    sort(order,
+         [&](int a, int b) { return magnitude(out.strides[a]) > magnitude(out.strides[b]); });
     // A lone input can be said to be joined along any axis, and the slowest merges best.
-    const int joined = pieces.size() > 1 ? (py::as_size(job.options) + out.rank) % out.rank : order[0];
+    const int joined =
+        pieces.size() > 1 ? (py::as_size(job.options) + out.rank) % out.rank : order[0];
     for (const int dim : order) {
       if (dim == joined) axis = kept.size();
       if (dim == joined || out.shape[dim] > 1) kept.push_back(dim);
@@ -46,9 +48,11 @@ struct Join {
         // An axis of length one gets the stride that stands in the way of no wide access.
         strides[to] = shape[to] > 1 ? array.strides[kept[to]] : to == array.rank - 1;
       }
-      for (int to = 0; to < array.rank; ++to) array.shape[to] = shape[to], array.strides[to] = strides[to];
+      for (int to = 0; to < array.rank; ++to)
+        array.shape[to] = shape[to], array.strides[to] = strides[to];
     });
-    for (unsigned next = 1; next < pieces.size(); ++next) pieces[next].start = end_of(pieces[next - 1]);
+    for (unsigned next = 1; next < pieces.size(); ++next)
+      pieces[next].start = end_of(pieces[next - 1]);
   }
 
   Join(const Join& whole, const Piece* first, Size count)
@@ -136,7 +140,8 @@ struct Join {
   // The launch needs these pieces' inputs: their positions, or None for all of them.
   void add_to(const Job& job, const Launch& launch) const {
     if ((Size)pieces.size() == PyTuple_Size(job.inputs)) return job.add(launch, py::kNone);
-    job.add(launch, py::tuple(pieces.size(), [&](Size at) { return py::integer(pieces[at].position); }));
+    job.add(launch,
+            py::tuple(pieces.size(), [&](Size at) { return py::integer(pieces[at].position); }));
   }
 
   // For a join of one piece. Its tiles' sides are left to the caller.
@@ -153,7 +158,9 @@ struct Join {
     while (axes.size() < 2) axes.push_back({1, 0, 0});
     Plane plane = {axes[0]};
     axes.erase(axes.begin());
-    const auto pace = [](const Axis& of) { return of.source_stride ? magnitude(of.source_stride) : kNever; };
+    const auto pace = [](const Axis& of) {
+      return of.source_stride ? magnitude(of.source_stride) : kNever;
+    };
     sort(axes, [&](const Axis& a, const Axis& b) { return pace(a) < pace(b); });
     plane.down = axes[0];
     plane.out_offset = pieces[0].start * out.strides[axis];
@@ -168,13 +175,15 @@ inline bool is_transposed(const Plane& plane) {
 }
 
 inline Size tile_count(const Plane& plane) {
-  Size count = ceil_div(plane.across.length, plane.tile_across) * ceil_div(plane.down.length, plane.tile_down);
+  Size count = ceil_div(plane.across.length, plane.tile_across) *
+               ceil_div(plane.down.length, plane.tile_down);
   for (int at = 0; at < plane.other_count; ++at) count *= plane.others[at].length;
   return count;
 }
 
 inline const char* bits_type(Size bytes) {
-  const char* names[] = {"unsigned char", "unsigned short", "unsigned", "unsigned long long", "uint4"};
+  const char* names[] = {"unsigned char", "unsigned short", "unsigned", "unsigned long long",
+                         "uint4"};
   return names[bit_length(bytes) - 1];
 }
 

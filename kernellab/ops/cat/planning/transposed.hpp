@@ -1,4 +1,5 @@
-// Plans transpose.cu and deinterleave.cu, for an input that runs along another axis than the output.
+// Plans transpose.cu and deinterleave.cu, for an input that runs along another axis than the
+// output.
 #pragma once
 #include "join.hpp"
 

@@ -57,7 +57,8 @@ struct Reduction : Job {
     const bool is_empty = x.size() == 0, keeps_dims = out.rank == x.rank;
     for (int dim = 0, out_dim = 0; dim < x.rank; ++dim) {
       const bool is_reduced = dims >> dim & 1;
-      Axis axis = {x.shape[dim], is_empty ? 0 : x.strides[dim], is_reduced ? 0 : out.strides[out_dim]};
+      Axis axis = {x.shape[dim], is_empty ? 0 : x.strides[dim],
+                   is_reduced ? 0 : out.strides[out_dim]};
       out_dim += keeps_dims || !is_reduced;
       if (axis.stride < 0) {
         origin += (axis.length - 1) * axis.stride;

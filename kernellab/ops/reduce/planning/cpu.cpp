@@ -9,12 +9,13 @@ constexpr Size kMinSplitRows = 512;    // keeps the partials below a sixty-fourt
 // fold.hpp's Axes.
 static std::vector<Size> counted(const Axes& axes) {
   std::vector<Size> words = {(Size)axes.size()};
-  for (const Axis& axis : axes) words.insert(words.end(), {axis.length, axis.stride, axis.out_stride});
+  for (const Axis& axis : axes)
+    words.insert(words.end(), {axis.length, axis.stride, axis.out_stride});
   return words;
 }
 
-static void finish(const Reduction& job, Launch& launch, const Axis& fastest, Size tiles, Size width,
-                   Size splits) {
+static void finish(const Reduction& job, Launch& launch, const Axis& fastest, Size tiles,
+                   Size width, Size splits) {
   const Size grain = kTaskBytes / job.x.itemsize * splits / max(job.terms * width, 1);
   launch.macros.set("ADJACENT", fastest.stride == 1 || fastest.length <= 1);
   launch.fields.set("end", job.origin + job.x.span()).set("grain", max(grain, 1));

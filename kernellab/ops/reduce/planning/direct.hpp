@@ -2,7 +2,8 @@
 #pragma once
 #include "gpu.hpp"
 
-// One block against many with a hand-over: 6.4 us to 6.6 for 2^16 elements, but 8.4 to 7.1 for 2^17.
+// One block against many with a hand-over: 6.4 us to 6.6 for 2^16 elements, but 8.4 to 7.1 for
+// 2^17.
 constexpr Size kMinLoadsToSplit = 16;
 // With twice the loads in flight, half a large block takes 0.3 us less at 2^16 and 2^24 elements.
 constexpr Size kLargeRowBlock = 512;

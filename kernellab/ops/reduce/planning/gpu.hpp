@@ -20,7 +20,8 @@ struct DividingAxis {
 // For an Axes of at least `rank`: one more division is cheaper than another compilation.
 inline std::vector<DividingAxis> dividing(const Axes& axes, unsigned rank) {
   std::vector<DividingAxis> packed;
-  for (const Axis& axis : axes) packed.push_back({max(axis.length, 1), axis.stride, axis.out_stride});
+  for (const Axis& axis : axes)
+    packed.push_back({max(axis.length, 1), axis.stride, axis.out_stride});
   while (packed.size() < rank) packed.push_back({1, 0, 0});
   return packed;
 }

@@ -20,7 +20,7 @@ struct Side {
 // A box is made of lines: stretches of memory, each of which may cover several of the fastest axes.
 class Box {
  public:
-  std::vector<Side> sides;          // fastest first
+  std::vector<Side> sides;           // fastest first
   std::vector<Side*> kept, reduced;  // `kept` is in the order in which threads take outputs
   Size line_vectors, vectors, outputs, terms, tile_elements;
 
@@ -154,7 +154,8 @@ inline bool plan_staged(const GpuReduction& job) {
   for (const Side* side : box.reduced) {
     if (side->extent > 1) terms.push_back({side->extent, side->tile_stride, 0});
     if (side->is_whole()) continue;
-    if (steps.empty()) last_terms = box.terms / side->extent * ((side->axis.length - 1) % side->extent + 1);
+    if (steps.empty())
+      last_terms = box.terms / side->extent * ((side->axis.length - 1) % side->extent + 1);
     steps.push_back(side->axis.in_steps_of(side->extent));
   }
   if (pack > 1 && (terms.empty() || terms[0].stride != 1 || terms[0].length % pack)) return false;
@@ -172,10 +173,12 @@ inline bool plan_staged(const GpuReduction& job) {
   launch.macros.set("KEPT_RANK", max(outputs.size(), 1)).set("REDUCED_RANK", max(terms.size(), 1));
   launch.fields.set("span", job.x.span()).set_array("tiles", dividing(tiles, kMaxStagedRank));
   launch.fields.set_array("kept_lengths", lengths).set_array("kept", dividing(outputs, 1));
-  launch.fields.set_struct("outputs", Divisor(box.outputs)).set_array("reduced", dividing(terms, 1));
+  launch.fields.set_struct("outputs", Divisor(box.outputs))
+      .set_array("reduced", dividing(terms, 1));
   launch.fields.set("terms", box.terms / pack).set("last_terms", last_terms / pack);
   launch.fields.set_array("steps", dividing(steps, kMaxStagedRank)).set("step_count", step_count);
   launch.fields.set_array("lines", dividing(lines, kMaxLineRank + 1)).set("vectors", box.vectors);
-  job.finish_in_splits(launch, tile_count, job.settled(wanted, step_count, step_count), box.outputs);
+  job.finish_in_splits(launch, tile_count, job.settled(wanted, step_count, step_count),
+                       box.outputs);
   return true;
 }
