@@ -143,7 +143,7 @@ class CudaBackend(Backend):
 
     def address(self, array: Any) -> int:
         """Of a DeviceArray, or of a CUDA tensor that an operator has passed on as it came."""
-        return array._pointer if type(array) is DeviceArray else array.data_ptr()  # type: ignore[no-any-return]
+        return array._pointer if type(array) is DeviceArray else array.data_ptr()
 
     def describe(self, value: Any) -> tuple[DType, bool] | None:
         return (value.dtype, value._writeable) if isinstance(value, DeviceArray) else None
