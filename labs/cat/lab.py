@@ -10,8 +10,8 @@ import kernellab as kl
 from . import cases, problem
 from .cpu_variants import add_cpu_variants
 from .launches import (
+    as_batch,
     as_rows,
-    batch_arguments,
     by_way_of_channels_first,
     has_odd_rows,
     has_one_layout,
@@ -84,7 +84,7 @@ def output_order(out, arrays, dim, layout, *, block, per_thread):
     rows, out_width, parts = as_rows(out, arrays, dim, layout)
     launch = dict(grid=math.ceil(out.size / (block * per_thread)), block=block)
     defines = {"ELEMENT": out.dtype, "INPUTS": len(parts)}
-    OUTPUT_ORDER.launch(out, rows, out_width, *batch_arguments(parts), defines=defines, **launch)
+    OUTPUT_ORDER.launch(out, rows, out_width, as_batch(parts), defines=defines, **launch)
 
 
 @lab.variant(configs={"block": [128, 256], "tile": [8192, 16384]}, applies=has_odd_rows)
@@ -94,7 +94,7 @@ def shared_tile(out, arrays, dim, layout, *, block, tile):
     tile_rows = tile // (16 * out_width) * (16 // out.itemsize)
     launch = dict(grid=math.ceil(rows / tile_rows), block=block, shared=tile)
     launch["defines"] = {"ELEMENT": out.dtype, "INPUTS": len(parts)}
-    SHARED_TILE.launch(out, rows, out_width, *batch_arguments(parts), tile_rows, **launch)
+    SHARED_TILE.launch(out, rows, out_width, as_batch(parts), tile_rows, **launch)
 
 
 @lab.variant(configs={"block": [128, 256], "unroll": [1, 4], "tile": [8192, 16384]}, default={})

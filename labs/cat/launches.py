@@ -3,7 +3,6 @@
 import functools
 import itertools
 import math
-import struct
 
 import kernellab as kl
 
@@ -61,9 +60,10 @@ def strided_arguments(out, arrays, dim):
     """For each input: itself, where it starts in `out`, and the kernels' `Axes`."""
     out_strides = [stride // out.itemsize for stride in out.strides]
     for start, x in with_starts(arrays, dim):
-        axes = (x.shape, [stride // x.itemsize for stride in x.strides], out_strides)
-        numbers = [n for values in axes for n in (*[1] * (5 - x.ndim), *values)]
-        yield x, start * out_strides[dim], struct.pack("15q", *numbers)
+        in_strides = [stride // x.itemsize for stride in x.strides]
+        fields = dict(lengths=x.shape, in_strides=in_strides, out_strides=out_strides)
+        axes = {name: [*[1] * (5 - x.ndim), *values] for name, values in fields.items()}
+        yield x, start * out_strides[dim], axes
 
 
 def as_rows(out, arrays, dim, layout):
@@ -84,12 +84,10 @@ def by_way_of_channels_first(copy, join, out, arrays, dim):
     copy(out, [[joined]], dim, "cl")
 
 
-def batch_arguments(parts):
-    """Up to eight (input, start, width) as the kernels' `Starts` and eight pointers."""
+def as_batch(parts):
+    """Up to eight (input, start, width) as the kernels' `Batch`."""
     inputs, starts, widths = zip(*parts, strict=True)
-    unused = MAX_BATCH_INPUTS - len(parts)
-    bounds = struct.pack("9I", *starts, *[starts[-1] + widths[-1]] * (unused + 1))
-    return bounds, *inputs, *[None] * unused
+    return dict(inputs=list(inputs), starts=[*starts, starts[-1] + widths[-1]])
 
 
 def launch_in_batches(kernel, out, arrays, dim, layout, block, per_thread):
@@ -100,4 +98,4 @@ def launch_in_batches(kernel, out, arrays, dim, layout, block, per_thread):
         largest = max(x.size for x, _, _ in batch)
         grid = (math.ceil(largest / (block * per_thread)), len(batch))
         launch = dict(grid=grid, block=block, defines={"ELEMENT": out.dtype})
-        kernel.launch(out, rows, out_width, *batch_arguments(batch), **launch)
+        kernel.launch(out, rows, out_width, as_batch(batch), **launch)

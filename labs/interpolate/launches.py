@@ -10,6 +10,8 @@ import kernellab as kl
 ROUND_TOTALS = kl.Kernel("cuda/tables.cu", "round_totals")
 
 TAPS = {"nearest": 1, "linear": 2, "bilinear": 2, "trilinear": 2, "bicubic": 4}
+LENGTHS = ("batch", "channels", "depth", "height", "width")
+STRIDES = ("batch_stride", "channel_stride", "depth_stride", "height_stride", "width_stride")
 MAX_SHARED_COLUMNS = 2048
 MAX_BAND_COLUMNS = 512
 
@@ -45,9 +47,10 @@ def can_unroll(source, resize):
 def volume(array):
     """An array's shape and strides as the kernels' `Volume`, which always has five axes."""
     missing = 5 - array.ndim
-    strides = [stride // array.dtype.itemsize for stride in array.strides]
-    shape = (*array.shape[:2], *[1] * missing, *array.shape[2:])
-    return np.int64([*shape, *strides[:2], *[0] * missing, *strides[2:]]).tobytes()
+    steps = [stride // array.dtype.itemsize for stride in array.strides]
+    lengths = (*array.shape[:2], *[1] * missing, *array.shape[2:])
+    strides = (*steps[:2], *[0] * missing, *steps[2:])
+    return dict(zip(LENGTHS + STRIDES, lengths + strides, strict=True))
 
 
 def starts_of(resize, axis):
@@ -59,11 +62,11 @@ def weights_of(resize, axis):
 
 
 def axis_tables(resize):
-    arguments = []
+    """The kernels' `Table` for each of depth, height and width."""
     for axis in range(3):
+        starts = kl.constant(starts_of, resize, axis)
         weights = kl.constant(weights_of, resize, axis)
-        arguments += [kl.constant(starts_of, resize, axis), weights, weights.shape[1]]
-    return arguments
+        yield dict(starts=starts, weights=weights, taps=weights.shape[1])
 
 
 def tap_counts(resize):

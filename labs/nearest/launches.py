@@ -47,7 +47,7 @@ def axis_table(resize, axis):
 
 
 def kernel_arguments(out, source, resize, *, tables):
-    extents = (np.int32(lengths).tobytes() for lengths in zip(*resize.axes, strict=True))
+    extents = (dict(depth=d, height=h, width=w) for d, h, w in zip(*resize.axes, strict=True))
     coordinates = (
         [kl.constant(axis_table, resize, axis) for axis in range(3)]
         if tables

@@ -5,20 +5,17 @@
 // Needs: at most eight inputs, dense in the output's layout, and fewer than 2^31 elements in all.
 #include "batch.cuh"
 
-using In = const ELEMENT*;
-
 __global__ void output_order(ELEMENT* __restrict__ out, unsigned rows, unsigned out_width,
-                             const Starts starts, In in0, In in1, In in2, In in3, In in4, In in5,
-                             In in6, In in7) {
-  const In inputs[] = {in0, in1, in2, in3, in4, in5, in6, in7};
+                             const Batch batch) {
+  const auto& [inputs, starts] = batch;
   const unsigned first = blockIdx.x * blockDim.x + threadIdx.x;
 #pragma unroll 4
   for (unsigned at = first; at < rows * out_width; at += gridDim.x * blockDim.x) {
     const unsigned row = at / out_width, column = at % out_width;
-    In from = nullptr;
+    const ELEMENT* from = nullptr;
 #pragma unroll
     for (int number = 0; number < INPUTS; ++number) {
-      const unsigned start = starts.of[number], width = starts.of[number + 1] - start;
+      const unsigned start = starts[number], width = starts[number + 1] - start;
       if (column >= start) from = inputs[number] + (row * width + column - start);
     }
     out[at] = *from;

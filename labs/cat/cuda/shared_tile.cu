@@ -7,7 +7,6 @@
 
 #include "batch.cuh"
 
-using In = const ELEMENT*;
 constexpr unsigned kLanes = 16 / sizeof(ELEMENT);
 
 // How many of the `count` elements at `first` can move in vectors.
@@ -31,17 +30,16 @@ __device__ inline void spread_rows(ELEMENT* tile, const ELEMENT* in, unsigned ro
     tile[at + at / width * gap] = in[at];
 }
 
-__global__ void shared_tile(ELEMENT* out, unsigned rows, unsigned out_width, const Starts starts,
-                            In in0, In in1, In in2, In in3, In in4, In in5, In in6, In in7,
+__global__ void shared_tile(ELEMENT* out, unsigned rows, unsigned out_width, const Batch batch,
                             unsigned tile_rows) {
-  const In inputs[] = {in0, in1, in2, in3, in4, in5, in6, in7};
+  const auto& [inputs, starts] = batch;
   extern __shared__ uint4 vectors[];
   ELEMENT* tile = (ELEMENT*)vectors;
   const unsigned first_row = blockIdx.x * tile_rows;
   rows = min(rows - first_row, tile_rows);
 #pragma unroll
   for (int number = 0; number < INPUTS; ++number) {
-    const unsigned start = starts.of[number], width = starts.of[number + 1] - start;
+    const unsigned start = starts[number], width = starts[number + 1] - start;
     spread_rows(tile + start, inputs[number] + first_row * width, rows, out_width, width);
   }
   __syncthreads();  // Or a thread could store a vector that others have yet to fill.

@@ -4,7 +4,6 @@
 // Needs: inputs and output dense in one layout, and fewer than 2^31 elements in an input.
 #include "batch.cuh"
 
-using In = const ELEMENT*;
 constexpr unsigned kLanes = sizeof(uint4) / sizeof(ELEMENT);
 
 template <class Unit>
@@ -15,10 +14,8 @@ __device__ void copy_rows(Unit* out, const Unit* in, unsigned rows, unsigned out
     out[(long long)(at / width) * out_width + at % width] = in[at];
 }
 
-__global__ void vector_accesses(ELEMENT* out, unsigned rows, unsigned out_width,
-                                const Starts starts, In in0, In in1, In in2, In in3, In in4, In in5,
-                                In in6, In in7) {
-  const auto [in, start, width] = own_input(starts, in0, in1, in2, in3, in4, in5, in6, in7);
+__global__ void vector_accesses(ELEMENT* out, unsigned rows, unsigned out_width, const Batch batch) {
+  const auto [in, start, width] = own_input(batch);
   out += start;
   if (((size_t)out | (size_t)in) % sizeof(uint4) == 0 && (out_width | width) % kLanes == 0)
     copy_rows((uint4*)out, (const uint4*)in, rows, out_width / kLanes, width / kLanes);

@@ -5,9 +5,8 @@
 // Needs: a channels-first output.
 #include "row_cache.hpp"
 
-void resize(float* result, const float* source, Volume to, Volume from, TABLE_PARAMETERS(z),
-            TABLE_PARAMETERS(y), TABLE_PARAMETERS(x), int band) {
-  const Table zs = TABLE(z), ys = TABLE(y), xs = TABLE(x);
+void resize(float* result, const float* source, Volume to, Volume from,
+            Table zs, Table ys, Table xs, int band) {
   for_each_band(to, to.batch * to.channels, band, [&](Index plane, Index z, Index y, Index end) {
     const float* rows = source + from.plane_at(plane);
     const auto resize_row = [&](float* target, Index z, Index y) {

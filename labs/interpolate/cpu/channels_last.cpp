@@ -5,9 +5,8 @@
 // Needs: dense channels-last arrays.
 #include "row_cache.hpp"
 
-void resize(float* result, const float* source, Volume to, Volume from, TABLE_PARAMETERS(z),
-            TABLE_PARAMETERS(y), TABLE_PARAMETERS(x), int band) {
-  const Table zs = TABLE(z), ys = TABLE(y), xs = TABLE(x);
+void resize(float* result, const float* source, Volume to, Volume from,
+            Table zs, Table ys, Table xs, int band) {
   const Index channels = to.channels;
   for_each_band(to, to.batch, band, [&](Index sample, Index z, Index y, Index end) {
     const auto resize_row = [&](float* __restrict__ target, Index z, Index y) {

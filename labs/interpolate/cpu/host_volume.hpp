@@ -21,11 +21,6 @@ struct Table {
   int taps;
 };
 
-#define TABLE_PARAMETERS(axis) \
-  const int *axis##_starts, const float *axis##_weights, int axis##_taps
-#define TABLE(axis) \
-  Table { axis##_starts, axis##_weights, axis##_taps }
-
 template <int kValue> struct Constant {
   constexpr operator int() const { return kValue; }
 };

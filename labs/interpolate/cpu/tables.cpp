@@ -5,9 +5,8 @@
 // Needs: nothing more.
 #include "host_volume.hpp"
 
-void resize(float* result, const float* source, Volume to, Volume from, TABLE_PARAMETERS(z),
-            TABLE_PARAMETERS(y), TABLE_PARAMETERS(x), int band) {
-  const Table zs = TABLE(z), ys = TABLE(y), xs = TABLE(x);
+void resize(float* result, const float* source, Volume to, Volume from,
+            Table zs, Table ys, Table xs, int band) {
   for_each_band(to, to.batch * to.channels, band, [&](Index plane, Index z, Index y, Index end) {
     for (; y < end; ++y) {
       float* row = result + to.plane_at(plane) + to.row_at(z, y);

@@ -9,9 +9,8 @@
 
 constexpr int kLanes = kl::kLanes<float>;
 
-void resize(float* result, const float* source, Volume to, Volume from, TABLE_PARAMETERS(z),
-            TABLE_PARAMETERS(y), TABLE_PARAMETERS(x), int band) {
-  const Table zs = TABLE(z), ys = TABLE(y), xs = TABLE(x);
+void resize(float* result, const float* source, Volume to, Volume from,
+            Table zs, Table ys, Table xs, int band) {
   const Buffer<float> by_tap(xs.taps * to.width);
   for (Index x = 0; x < to.width; ++x)
     for (int k = 0; k < xs.taps; ++k) by_tap.data[k * to.width + x] = xs.weights[x * xs.taps + k];

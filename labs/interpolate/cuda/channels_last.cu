@@ -6,9 +6,8 @@
 
 #include "volume.cuh"
 
-__global__ void gather(T* result, const T* source, Volume to, Volume from, TABLE_PARAMETERS(z),
-                       TABLE_PARAMETERS(y), TABLE_PARAMETERS(x)) {
-  Table zs = TABLE(z), ys = TABLE(y), xs = TABLE(x);
+__global__ void gather(T* result, const T* source, Volume to, Volume from,
+                       Table zs, Table ys, Table xs) {
   fix_tap_counts(zs, ys, xs);
   const Index index = ((Index)blockIdx.x * blockDim.x + threadIdx.x) * PACK;
   if (index >= size_of(to)) return;

@@ -5,9 +5,8 @@
 // Needs: blocks 32 threads wide, and ROWS floats of shared memory per source column and warp.
 #include "volume.cuh"
 
-__global__ void gather(T* result, const T* source, Volume to, Volume from, TABLE_PARAMETERS(z),
-                       TABLE_PARAMETERS(y), TABLE_PARAMETERS(x)) {
-  Table zs = TABLE(z), ys = TABLE(y), xs = TABLE(x);
+__global__ void gather(T* result, const T* source, Volume to, Volume from,
+                       Table zs, Table ys, Table xs) {
   fix_tap_counts(zs, ys, xs);
   extern __shared__ float rows[];
   float* blended = rows + threadIdx.y * ROWS * (int)from.width;

@@ -6,24 +6,24 @@
 // Needs: nothing more.
 #include "volume.cuh"
 
-__global__ void gather(T* result, const T* source, Volume to, Volume from, TABLE_PARAMETERS(z),
-                       TABLE_PARAMETERS(y), TABLE_PARAMETERS(x)) {
+__global__ void gather(T* result, const T* source, Volume to, Volume from,
+                       Table zs, Table ys, Table xs) {
   const Index index = (Index)blockIdx.x * blockDim.x + threadIdx.x;
   if (index >= size_of(to)) return;
   const Place place = place_of(index, to);
   float total = 0;
-  for_each_tap(place, TABLE(z), TABLE(y), TABLE(x),
+  for_each_tap(place, zs, ys, xs,
                [&](Place tap, float weight) { total += weight * (float)source[offset_of(tap, from)]; });
   result[offset_of(place, to)] = (T)total;
 }
 
-__global__ void scatter(float* totals, const T* grad, Volume to, Volume from, TABLE_PARAMETERS(z),
-                        TABLE_PARAMETERS(y), TABLE_PARAMETERS(x)) {
+__global__ void scatter(float* totals, const T* grad, Volume to, Volume from,
+                        Table zs, Table ys, Table xs) {
   const Index index = (Index)blockIdx.x * blockDim.x + threadIdx.x;
   if (index >= size_of(from)) return;
   const Place place = place_of(index, from);
   const float value = (float)grad[offset_of(place, from)];
-  for_each_tap(place, TABLE(z), TABLE(y), TABLE(x),
+  for_each_tap(place, zs, ys, xs,
                [&](Place tap, float weight) { atomicAdd(&totals[offset_of(tap, to)], weight * value); });
 }
 

@@ -40,9 +40,6 @@ struct Table {
   int taps;
 };
 
-#define TABLE_PARAMETERS(axis) const int* axis##_starts, const float* axis##_weights, int axis##_taps
-#define TABLE(axis) Table{axis##_starts, axis##_weights, axis##_taps}
-
 // Overwrites the counts with constants, if they are defined. The loops over taps then unroll, and
 // all of an element's loads are in flight at once.
 __device__ inline void fix_tap_counts(Table& zs, Table& ys, Table& xs) {
