@@ -15,7 +15,7 @@ def _fraction(text: str) -> float:
 
 def compare(
     old: Annotated[
-        Path, Argument(metavar="OLD", help="A file of `bench --json`, or a folder of repeats.")
+        Path, Argument(metavar="OLD", help="The --json of bench or explain, or a folder of them.")
     ],
     new: Annotated[Path, Argument(metavar="NEW", help="The same, after the change.")],
     threshold: Annotated[
@@ -24,7 +24,7 @@ def compare(
             "--threshold",
             metavar="PERCENT",
             parser=_fraction,
-            help="The least change that counts. Default: 3 on a GPU, 20 on a CPU.",
+            help="The least change that counts. Default: 3 on a GPU, 20 on a CPU, 5 for counts.",
         ),
     ] = None,
     any_device: Annotated[
@@ -33,15 +33,23 @@ def compare(
     detail: Annotated[bool, Option("--detail", help="Print every row, however many.")] = False,
     markdown: options.Markdown = None,
 ) -> None:
-    """Say which rows of a benchmark got faster or slower. Exit with 1 on a regression."""
-    from kernellab.harness.commands import compare as comparison
+    """Say which times, or counts, got better or worse. Exit with 1 on a regression."""
+    from kernellab.harness.commands import compare as times
+    from kernellab.harness.commands.compare_counts import CountComparison, compare_counts
+    from kernellab.harness.records import BenchRun
     from kernellab.report import exports, terminal
     from kernellab.report.compare_tables import compare_report
+    from kernellab.report.count_tables import counts_report
 
     require_distinct(old, markdown)
     require_distinct(new, markdown)
-    before, after = comparison.read_runs(old), comparison.read_runs(new)
-    result = comparison.compare(before, after, threshold, any_device=any_device)
-    report = compare_report(result, detail=detail)
+    before, after = times.read_runs(old, new)
+    result: times.Comparison | CountComparison
+    if isinstance(before[0], BenchRun):
+        result = times.compare(before, after, threshold, any_device=any_device)
+        report = compare_report(result, detail=detail)
+    else:
+        result = compare_counts(before, after, threshold, any_device)
+        report = counts_report(result, detail=detail)
     terminal.show(report, terminal.open_console())
     finish(bool(result.alarms), result.executed, (markdown, lambda: exports.as_markdown(report)))

@@ -9,12 +9,14 @@ from kernellab.report.blocks import Block, Column, Heading, Line, Note, Table, T
 from kernellab.report.verify_tables import clipped
 
 # A pull request's comment holds 65,536 characters.
-_MAX_ROWS = 100
-_MAX_MESSAGES = 5
-_TONES: dict[Verdict, Tone] = {
+MAX_ROWS = 100
+MAX_MESSAGES = 5
+TONES: dict[Verdict, Tone] = {
     Verdict.NEWLY_FAILING: "bad",
     Verdict.SLOWER: "bad",
+    Verdict.WORSE: "bad",
     Verdict.FASTER: "good",
+    Verdict.BETTER: "good",
     Verdict.FIXED: "good",
     Verdict.STILL_FAILING: "warning",
     Verdict.SAME: "quiet",
@@ -25,7 +27,7 @@ def compare_report(comparison: Comparison, *, detail: bool = False) -> list[Bloc
     counts = Counter(change.verdict for change in comparison.changes)
     old, new = comparison.old.summary(), comparison.new.summary()
     changes = sorted(comparison.changes, key=_urgency)
-    shown = changes if detail else changes[:_MAX_ROWS]
+    shown = changes if detail else changes[:MAX_ROWS]
     columns = [Column(name, False) for name in ("verdict", "workload", "variant", "config")]
     columns += map(Column, ("old µs", "new µs", "change", "noise"))
     title = f"The first {len(shown)} of {len(changes):,} rows" * (len(shown) < len(changes))
@@ -41,7 +43,7 @@ def compare_report(comparison: Comparison, *, detail: bool = False) -> list[Bloc
     failures = [
         (change, change.failure) for change in shown if change.verdict.is_alarm and change.failure
     ]
-    for change, failure in failures[: None if detail else _MAX_MESSAGES]:
+    for change, failure in failures[: None if detail else MAX_MESSAGES]:
         name = f"{change.row.name} {settings_text(change.row.config)}".strip()
         blocks.append(Note(f"{name} on {change.workload}: {failure.status}", "bad"))
         blocks.append(clipped(failure.message))
@@ -83,4 +85,4 @@ def _line(change: Change) -> Line:
         f"{ratio - 1:+.1%}" if ratio else "",
         units.percent(change.noise, 1),
     ]
-    return Line(cells, _TONES.get(change.verdict, "plain"))
+    return Line(cells, TONES.get(change.verdict, "plain"))

@@ -15,6 +15,26 @@ _MAX_DETAILED_ROWS = 12
 _MAX_LINES = 12
 _MAX_NEXT_SUSPECTS = 2
 _SOURCE_WIDTH = 44
+ADVICE = {
+    "arithmetic": "tensor cores or a narrower type, since the multiply-adds set the limit",
+    "atomic contention": "summing within each warp and block first, with one atomic for a block",
+    "atomics": "a gather, in which each output has one owner, or summing in registers first",
+    "bank conflicts": "padding the tile's rows by one element, or swizzling its columns",
+    "extra traffic": "fusing the passes, or keeping what is read again in registers or a tile",
+    "idle lanes": "giving neighbouring threads the same branch, and the last steps to one warp",
+    "instructions": "several elements for each thread, with the index arithmetic done once",
+    "launches": "one kernel for all the pieces, with a grid that covers them",
+    "low occupancy": "fewer registers or less shared memory, or more loads in flight per thread",
+    "memory bandwidth": "`bench`, to see how near the copy it is; only fewer bytes can beat that",
+    "memory latency": "wider loads, or unrolling so that several start before the first is used",
+    "register spills": "a smaller tile per thread, less unrolling, or looser __launch_bounds__",
+    "shared memory traffic": "keeping reused values in registers, and reading float4s",
+    "small blocks": "more work for each block, through a grid-stride loop",
+    "too few threads": "splitting the work among more blocks, with a second step to join them",
+    "too many requests": "16-byte accesses such as float4, and registers for what is read again",
+    "uncoalesced access": "neighbouring threads on neighbouring addresses, if need be via a tile",
+}
+"""What to try next, by bottleneck."""
 
 
 def explain_report(run: ExplainRun) -> list[Block]:
@@ -43,6 +63,17 @@ def _name(row: Explanation) -> str:
     return f"{row.variant} {settings_text(row.config)}".strip()
 
 
+def _short_name(row: Explanation, rows: Sequence[Explanation]) -> str:
+    """The variant, with only the settings that tell this row from its others."""
+    siblings = [other.config for other in rows if other.variant == row.variant]
+    differing = {k: v for k, v in row.config.items() if any(c.get(k) != v for c in siblings)}
+    return f"{row.variant} {settings_text(differing)}".strip()
+
+
+def _columns(names: str, optional: str) -> list[Column]:
+    return [Column(name, is_optional=name in optional.split(",")) for name in names.split(",")]
+
+
 def _ratio(part: float, whole: float) -> float | None:
     return part / whole if whole else None
 
@@ -64,7 +95,7 @@ def traffic_table(rows: Sequence[Explanation]) -> Table:
         requests, at_least = row.total("requests", "global"), "≥" * row.main_kernel.cut_short
         busy = _ratio(row.total("lanes"), row.total("requests") * WARP_SIZE)
         return [
-            _name(row),
+            _short_name(row, rows),
             at_least + units.times(_ratio(row.memory_bytes, row.needed_bytes)),
             at_least + _amount(requests),
             units.figure(_ratio(row.total("sectors", "global"), requests)),
@@ -75,8 +106,10 @@ def traffic_table(rows: Sequence[Explanation]) -> Table:
             row.bottleneck,
         ]
 
-    counts = ("traffic", "requests", "sectors/req", "used", "conflicts", "atomics", "idle")
-    columns = [Column("variant", False), *map(Column, counts), Column("likely bottleneck", False)]
+    counts = _columns(
+        "traffic,requests,sectors/req,used,conflicts,atomics,idle", "requests,used,atomics,idle"
+    )
+    columns = [Column("variant", False), *counts, Column("likely bottleneck", False)]
     needed = units.size(rows[0].needed_bytes)
     title = f"Memory: traffic is a multiple of the {needed} that the operation needs"
     return _table(columns, [Line(cells(row)) for row in rows], title)
@@ -86,7 +119,7 @@ def code_table(rows: Sequence[Explanation]) -> Table:
     def cells(row: Explanation) -> list[str]:
         kernel = row.main_kernel
         launch = [
-            _name(row),
+            _short_name(row, rows),
             str(sum(kernel.launches for kernel in row.kernels)),
             *("×".join(map(str, sizes)) for sizes in (kernel.grid, kernel.block)),
         ]
@@ -103,18 +136,20 @@ def code_table(rows: Sequence[Explanation]) -> Table:
             built.limiter,
         ]
 
-    columns = [
-        Column("variant", False),
-        *map(Column, ("launches", "grid", "block", "regs", "spills")),
-    ]
-    columns += [Column(name, is_optional=True) for name in ("shared", "instr", "divs")]
-    columns += [Column("occupancy"), Column("limited by", False)]
+    counts = _columns(
+        "launches,grid,block,regs,spills,shared,instr,divs,occupancy", "grid,shared,instr,divs"
+    )
+    columns = [Column("variant", False), *counts, Column("limited by", False, is_optional=True)]
     return _table(columns, [Line(cells(row)) for row in rows], "The busiest kernel of each")
 
 
 def _details(row: Explanation) -> Iterator[Block]:
     yield Heading(_name(row))
     yield Note(f"Likely bottleneck: {row.bottleneck}. {row.reason}")
+    accesses = (access for kernel in row.kernels for access in kernel.accesses)
+    if blamed := next((access for access in accesses if access.deed in row.reason), None):
+        yield Listing(blamed.text)
+    yield Note(f"Try {ADVICE[row.bottleneck]}.", "strong")
     for name, reason in list(row.next_suspects.items())[:_MAX_NEXT_SUSPECTS]:
         yield Note(f"Then {name}. {reason}", "quiet")
     for kernel in row.kernels:
@@ -152,8 +187,10 @@ def _line_table(kernel: KernelModel) -> Table:
         return Line(cells, "warning" if is_poor or access.conflict_ways >= 2 else "plain")
 
     busiest = sorted(kernel.accesses, key=lambda access: -access.wavefronts)[:_MAX_LINES]
-    counts = ("requests", "sectors/req", "fetched", "used", "conflicts", "on one address", "idle")
-    columns = [Column("line", False), Column("access", False), *map(Column, counts)]
+    counts = _columns(
+        "requests,sectors/req,fetched,used,conflicts,on one address,idle", "fetched,idle"
+    )
+    columns = [Column("line", False), Column("access", False), *counts]
     columns.append(Column("source", False, is_optional=True))
     facts = [
         kernel.name,

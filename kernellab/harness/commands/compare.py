@@ -9,8 +9,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
+from typing import Any
 
 from kernellab.harness.records import BenchRun, Machine, Measurement, Outcome, Row, Timing, storage
+from kernellab.harness.records.explain import ExplainRun
 from kernellab.harness.records.storage import ResultsError
 
 THRESHOLDS = {"cuda": 0.03, "cpu": 0.2}
@@ -30,7 +32,9 @@ _JITTER_US = {"cuda": 0.5, "cpu": 10.0}
 class Verdict(StrEnum):
     NEWLY_FAILING = "newly failing"
     SLOWER = "slower"
+    WORSE = "worse"
     FASTER = "faster"
+    BETTER = "better"
     FIXED = "fixed"
     STILL_FAILING = "still failing"
     INCONCLUSIVE = "inconclusive"
@@ -40,7 +44,7 @@ class Verdict(StrEnum):
 
     @property
     def is_alarm(self) -> bool:
-        return self in (Verdict.NEWLY_FAILING, Verdict.SLOWER)
+        return self in (Verdict.NEWLY_FAILING, Verdict.SLOWER, Verdict.WORSE)
 
 
 @dataclass(frozen=True)
@@ -85,19 +89,27 @@ Rows = Mapping[tuple[object, object], Sightings]
 """By variant and workload, and by config."""
 
 
-def read_runs(path: Path) -> list[BenchRun]:
-    """A file of `bench --json`, or a folder of repeats."""
-    path = path.expanduser()
-    runs = []
-    for file in sorted(path.glob("*.json")) if path.is_dir() else [path]:
-        if not isinstance(run := storage.read(file), BenchRun):
-            raise ResultsError(f"{file} is not a benchmark; write one with `bench --json`")
-        runs.append(run)
-    if not runs:
-        raise ResultsError(f"{path} holds no .json file")
-    if len({_model(run.machine) for run in runs}) > 1:
-        raise ResultsError(f"{path} holds runs from different devices, which are not repeats")
-    return runs
+def read_runs(*sides: Path) -> list[list[Any]]:
+    """Each side's runs, from a file or a folder. All are of `bench`, or all of `explain`."""
+    found = []
+    for path in map(Path.expanduser, sides):
+        files = sorted(path.glob("*.json")) if path.is_dir() else [path]
+        if not (runs := list(map(storage.read, files))):
+            raise ResultsError(f"{path} holds no .json file")
+        if not all(isinstance(run, BenchRun | ExplainRun) for run in runs):
+            raise ResultsError(f"{path} is not a benchmark, nor a file of `explain --json`")
+        if len({_model(run.machine) for run in runs if isinstance(run, BenchRun)}) > 1:
+            raise ResultsError(f"{path} holds runs from different devices, which are not repeats")
+        found.append(runs)
+    if len({type(run) for runs in found for run in runs}) > 1:
+        raise ResultsError("times from `bench` cannot be compared with counts from `explain`")
+    return found
+
+
+def checked_threshold(threshold: float) -> float:
+    if not 0 <= threshold < math.inf:
+        raise ValueError(f"the threshold must be zero or more, not {100 * threshold:g}%")
+    return threshold
 
 
 def compare(
@@ -115,9 +127,7 @@ def compare(
             "Pass --any-device to compare them all the same"
         )
     backend = "cuda" if before.backend == after.backend == "cuda" else "cpu"
-    threshold = THRESHOLDS[backend] if threshold is None else threshold
-    if not 0 <= threshold < math.inf:
-        raise ValueError(f"the threshold must be zero or more, not {100 * threshold:g}%")
+    threshold = checked_threshold(THRESHOLDS[backend] if threshold is None else threshold)
     old_rows, new_rows = _by_row(old), _by_row(new)
     pairs = [(old_rows.get(key, ()), new_rows.get(key, ())) for key in new_rows | old_rows]
     changes = tuple(

@@ -38,6 +38,11 @@ class Access:
         return f"{self.file}:{self.line}"
 
     @property
+    def deed(self) -> str:
+        verb = {"read": "reads", "write": "writes", "atomic": "updates"}[self.operation]
+        return f"{self.place} {verb} `{self.argument}`"
+
+    @property
     def fetched_bytes(self) -> int:
         return self.sectors * SECTOR_BYTES
 

@@ -65,6 +65,7 @@ def rank_suspects(kernels: Sequence[KernelModel], needed_bytes: int, flops: int)
             "The lab's flops take longer than its bytes, and no access pattern stands out.",
         ),
     )
+    suspects += (spill for kernel in kernels for spill in _spills(kernel, limit.cycles))
     costly = (suspect for suspect in sorted(suspects) if suspect.cycles > _MARGIN * limit.cycles)
     by_name = {suspect.name: suspect for suspect in costly}
     return [*sorted(by_name.values(), reverse=True), limit]
@@ -85,11 +86,6 @@ def _warps(kernel: KernelModel) -> int:
     return kernel.blocks * -(-math.prod(kernel.block) // WARP_SIZE)
 
 
-def _deed(access: Access) -> str:
-    verb = {"read": "reads", "write": "writes", "atomic": "updates"}[access.operation]
-    return f"{access.place} {verb} `{access.argument}`"
-
-
 def _global_pattern(kernel: KernelModel) -> Iterator[Suspect]:
     accesses = kernel.select("global", "read") + kernel.select("global", "write")
     if not accesses:
@@ -103,14 +99,14 @@ def _global_pattern(kernel: KernelModel) -> Iterator[Suspect]:
     worst, total = max(accesses, key=cycles), sum(map(cycles, accesses))
     sectors, used = worst.sectors / worst.requests, worst.used_bytes / worst.fetched_bytes
     if used < 0.45 and worst.wavefronts > 1.5 * worst.requests:
-        reason = f"{_deed(worst)} in {sectors:.1f} sectors a request, and uses {used:.0%} of them."
+        reason = f"{worst.deed} in {sectors:.1f} sectors a request, and uses {used:.0%} of them."
         # The traffic that the pattern wastes is blamed on the pattern first.
         wasteful = kernel.memory_bytes / _MEMORY_BYTES_PER_CYCLE
         yield Suspect(max(total, math.nextafter(wasteful, math.inf)), "uncoalesced access", reason)
     else:
         asked = sum(other.used_bytes for other in accesses)
         reason = (
-            f"{_deed(worst)} only {worst.used_bytes / worst.requests:.0f} bytes a request, of a "
+            f"{worst.deed} only {worst.used_bytes / worst.requests:.0f} bytes a request, of a "
             f"possible 512, and the kernel asks for each byte {asked / kernel.memory_bytes:.1f} "
             "times."
         )
@@ -123,11 +119,11 @@ def _shared_pattern(kernel: KernelModel) -> Iterator[Suspect]:
     wavefronts = kernel.total("wavefronts", "shared")
     if kernel.total("conflicts", "shared") > wavefronts / 3:
         worst = max(accesses, key=lambda access: access.conflicts)
-        reason = f"{_deed(worst)} with a {worst.conflict_ways:.3g}-way bank conflict."
+        reason = f"{worst.deed} with a {worst.conflict_ways:.3g}-way bank conflict."
         yield Suspect(wavefronts, "bank conflicts", reason)
     else:
         worst = max(accesses, key=lambda access: access.wavefronts)
-        reason = f"{_deed(worst)} in {worst.requests:,} requests, and the banks serve one a cycle."
+        reason = f"{worst.deed} in {worst.requests:,} requests, and the banks serve one a cycle."
         yield Suspect(wavefronts, "shared memory traffic", reason)
 
 
@@ -139,9 +135,20 @@ def _atomics(kernel: KernelModel) -> Iterator[Suspect]:
         rate = _CYCLES_PER_16_BIT_ATOMIC if access.width == 2 else _CYCLES_PER_ATOMIC[access.space]
         turns = access.lanes * rate
         counts = f"{access.lanes:,} atomics, up to {access.hottest:,} on one address"
-        reason = f"{_deed(access)} with {counts}."
+        reason = f"{access.deed} with {counts}."
         name = "atomic contention" if queue > turns else "atomics"
         yield Suspect(max(queue, turns), name, reason)
+
+
+def _spills(kernel: KernelModel, limit_cycles: float) -> Iterator[Suspect]:
+    """A spill in a loop is paid on every turn, which no count shows, so any spill is named."""
+    if (built := kernel.compilation) and built.spill_bytes:
+        stored_and_loaded = 2 * kernel.threads * built.spill_bytes / _L2_BYTES_PER_CYCLE
+        reason = (
+            f"{kernel.name} does not fit in {built.registers} registers, so each thread spills "
+            f"{built.spill_bytes:,} bytes to memory."
+        )
+        yield Suspect(_MARGIN * limit_cycles + stored_and_loaded, "register spills", reason)
 
 
 def _instructions(kernel: KernelModel) -> Suspect:
@@ -201,6 +208,6 @@ def _latency(kernel: KernelModel, needed_bytes: int) -> Suspect:
     width = kernel.total("used_bytes", "global", "read") / max(reads, 1)
     reason = (
         f"A warp of {kernel.name} waits for only {width * at_once:.0f} bytes at a time, too few "
-        "to keep the memory busy: load wider, or more at once."
+        "to keep the memory busy."
     )
     return Suspect(cycles, "memory latency", reason)
