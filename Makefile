@@ -24,7 +24,8 @@ lab: $(VENV)/.notebooks $(VENV)/.$(if $(CUDA),cuda,nvrtc)$(FLAVOUR)
 notebooks: $(VENV)/.notebooks $(VENV)/.peers $(VENV)/.$(if $(CUDA),cuda,nvrtc)$(FLAVOUR)
 	$(BIN)/python notebooks/regenerate.py $(ARGS)
 
-test: lint $(VENV)/.notebooks $(VENV)/.$(if $(CUDA),cuda,nvrtc)$(FLAVOUR)
+# PyTorch is installed too, since the operators are tested against it.
+test: lint $(VENV)/.notebooks $(VENV)/.peers $(VENV)/.$(if $(CUDA),cuda,nvrtc)$(FLAVOUR)
 	$(BIN)/kernellab verify --arch sm_75 --arch sm_80 --arch sm_90
 	$(BIN)/pytest --numprocesses auto --maxprocesses 8 $(ARGS)
 

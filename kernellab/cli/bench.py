@@ -58,11 +58,12 @@ def bench(
     """Time every variant and config against the machine's limit."""
     from kernellab.harness.commands.bench import BenchOptions, run_bench, run_once
     from kernellab.harness.lab import recorded
-    from kernellab.harness.lab.loading import load
+    from kernellab.harness.lab.loading import built_in_files, load
     from kernellab.harness.lab.selection import Selection
-    from kernellab.harness.records import LARGE_BYTES, storage
+    from kernellab.harness.records import LARGE_BYTES, Measurement, storage
     from kernellab.report import bench_tables, exports, terminal
     from kernellab.report.blocks import Note
+    from kernellab.report.overview import overview_report
 
     if html:  # Before the run, since it fails without matplotlib.
         from kernellab.report.page import bench_page
@@ -78,12 +79,13 @@ def bench(
         points=workload or (),
         parameters=settings(parameters),
     )
+    is_overview = not any((targets, lab, variant, config, workload, all_workloads, detail, once))
     compile_from = 0 if compile_torch else LARGE_BYTES if compile_large else None
     chosen = BenchOptions(
         backend=backend,
         all_workloads=all_workloads,
         quick=quick,
-        peers=peers or compile_from is not None,
+        peers=peers or is_overview or compile_from is not None,
         compile_from_bytes=compile_from,
         threads=threads,
         strict=strict,
@@ -99,17 +101,18 @@ def bench(
         finish(row.outcome.status.failed, row.outcome.status.passed)
 
     max_configs = None if detail else 0 if all_workloads else None if targets else _OVERVIEW_CONFIGS
+
+    def show_workload(measured: Measurement) -> None:
+        if not is_overview:
+            terminal.show(bench_tables.workload_report(measured, max_configs), console)
+
     with terminal.progress_bar(console) as progress:
-        run = run_bench(
-            loaded,
-            selection,
-            chosen,
-            progress,
-            lambda measured: terminal.show(
-                bench_tables.workload_report(measured, max_configs), console
-            ),
-        )
-    terminal.show(bench_tables.summary_report(run), console)
+        run = run_bench(loaded, selection, chosen, progress, show_workload)
+    if is_overview:
+        on_h100 = (recorded.runs_of(name).get("h100") for name in built_in_files())
+        terminal.show(overview_report(run, list(filter(None, on_h100))), console)
+    else:
+        terminal.show(bench_tables.summary_report(run), console)
     recordings = recorded.recordings(run, loaded) if record else {}
     terminal.show([Note(f"Recording in {path}") for path in recordings], console)
     finish(

@@ -61,6 +61,12 @@ def workload_report(measured: Measurement, max_configs: int | None = None) -> li
             if row.config or any(launch_cells(row)) or measured.configs(row.name)[1:]
         )
         blocks += [config_table(measured, row.name, max_configs) for row in variants]
+    return [*blocks, *trouble_report(measured)]
+
+
+def trouble_report(measured: Measurement) -> list[Block]:
+    """Why each row that has no time has none."""
+    blocks: list[Block] = []
     said = set()
     for row in measured.rows:
         outcome = row.outcome
@@ -222,11 +228,16 @@ def summary_report(run: BenchRun) -> list[Block]:
         names = ("rows", "large", "time/limit", "worst", "peer/ours", "worst", "losses")
         table = Table([Column("lab", False), *map(Column, names)], lines, "The last variant")
         blocks.append(table.without_empty_columns())
-        blocks += _losses(run.measurements)
+        blocks += losses_report(run.measurements, _MAX_LOSSES_SHOWN)
         legend = "Ratios are geometric means: time/limit over the large rows (32 MB and more)"
         peers = "; peer/ours over the rows with a peer, and a loss is more than 5% behind"
         blocks.append(Note(f"{legend}{peers if run.libraries else ''}.", "quiet"))
-    blocks += [Note(note, "quiet") for note in (_LEGEND, *run.notes)]
+    return [*blocks, Note(_LEGEND, "quiet"), *closing_report(run)]
+
+
+def closing_report(run: BenchRun) -> list[Block]:
+    """The run's notes and warnings, and its verdict if that is bad."""
+    blocks: list[Block] = [Note(note, "quiet") for note in run.notes]
     blocks += warning_report(run)
     if run.failures:
         blocks.append(Note(f"FAILED: {units.count(len(run.failures), 'row')}.", "bad"))
@@ -280,7 +291,7 @@ def lost_matches(group: Sequence[Measurement]) -> list[Match]:
     return sorted(lost, key=lambda match: match.lead)
 
 
-def _losses(group: Sequence[Measurement]) -> Iterator[Block]:
+def losses_report(group: Sequence[Measurement], max_shown: int) -> Iterator[Block]:
     lines = [
         Line(
             [f"{measured.lab}: {measured.workload}", *map(units.figure, times_us), peer.name],
@@ -296,5 +307,5 @@ def _losses(group: Sequence[Measurement]) -> Iterator[Block]:
             Column("peer µs"),
             Column("", False),
         ]
-        title = f"The worst {_MAX_LOSSES_SHOWN} losses" if lines[_MAX_LOSSES_SHOWN:] else "Losses"
-        yield Table(columns, lines[:_MAX_LOSSES_SHOWN], title)
+        title = f"The worst {max_shown} losses" if lines[max_shown:] else "Losses"
+        yield Table(columns, lines[:max_shown], title)

@@ -3,7 +3,7 @@
 import html
 from collections.abc import Iterable
 
-from kernellab.report.blocks import Block, Heading, Listing, Note, Table, Tone, printable
+from kernellab.report.blocks import Block, Column, Heading, Listing, Note, Table, Tone, printable
 
 # Translucent, so that they suit a light theme and a dark one.
 _STYLES: dict[Tone, str] = {
@@ -46,11 +46,16 @@ def _block(block: Block) -> str:
     return _table(block)
 
 
+def _cell(tag: str, text: str, column: Column) -> str:
+    """Its title is its column's name, which a narrow page shows in place of the table's head."""
+    style = f"text-align:{'right' if column.is_numeric else 'left'}"
+    return f'<{tag} title="{escaped(column.name)}" style="{style}">{escaped(text)}</{tag}>'
+
+
 def _table(table: Table) -> str:
     def row(tag: str, cells: Iterable[str], tone: Tone) -> str:
         parts = (
-            _element(tag, escaped(cell), f"text-align:{'right' if column.is_numeric else 'left'}")
-            for cell, column in zip(cells, table.columns, strict=False)
+            _cell(tag, cell, column) for cell, column in zip(cells, table.columns, strict=False)
         )
         return _element("tr", "".join(parts), _STYLES[tone])
 

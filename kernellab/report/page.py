@@ -13,14 +13,26 @@ from kernellab.report.readings import origin
 
 _MAX_CHARTED_WORKLOADS = 24
 _MIN_SIZES_FOR_A_CURVE = 4
+_NARROW = "(max-width: 640px)"
+_NARROW_INCHES = 4.6
 _STYLE = """
-body { font: 14px/1.45 system-ui, sans-serif; color: #222; max-width: 72em; margin: 2em auto; }
-section { border-top: 1px solid #ccc; margin: 1.5em 1em 0; overflow-x: auto; }
-h1 { font-size: 1.4em; margin-left: 0.7em; }
+body { font: 14px/1.45 system-ui, sans-serif; max-width: 1240px; margin: 1em auto; padding: 0 1em; }
+body { color: #222; background: white; overflow-wrap: break-word; }
+section { border-top: 1px solid #ccc; margin-top: 1.5em; }
+h1 { font-size: 1.4em; }
 table { border-collapse: collapse; font-size: 13px; font-variant-numeric: tabular-nums; }
 th { border-bottom: 1px solid #999; }
-th, td { padding: 0.15em 0.6em; white-space: nowrap; }
-img { margin: 1em 0; }
+th, td { padding: 0.15em 0.6em; vertical-align: top; }
+td[style*=right] { white-space: nowrap; }
+img { display: block; max-width: 100%; margin: 1em 0; }
+@media (max-width: 1100px) {
+  thead, td:empty { display: none; }
+  table, tbody { display: block; }
+  tr { display: flex; flex-wrap: wrap; padding: 0.3em 0; border-bottom: 1px solid #ddd; }
+  td { padding: 0 0.9em 0 0; min-width: 0; }
+  td:first-child { width: 100%; font-weight: bold; }
+  td:not(:first-child)::before { content: attr(title) " "; color: #666; font-weight: normal; }
+}
 """
 
 
@@ -31,11 +43,11 @@ def bench_page(run: BenchRun, max_configs: int | None = None) -> str:
         charted = [
             measured for measured in charted[:_MAX_CHARTED_WORKLOADS] if measured.is_headline
         ]
-    sections = [as_html(summary_report(run)) + "".join(map(Chart.html, _lab_charts(run)))]
+    sections = [as_html(summary_report(run)) + "".join(map(_picture, _lab_charts(run)))]
     for measured in run.measurements:
         heading, *tables = workload_report(measured, max_configs)
         charts = _workload_charts(run, measured) if any(measured is one for one in charted) else ()
-        sections.append(as_html([heading]) + "".join(map(Chart.html, charts)) + as_html(tables))
+        sections.append(as_html([heading]) + "".join(map(_picture, charts)) + as_html(tables))
     title = escaped(f"kernellab bench. {origin(run)}")
     body = "\n".join(f"<section>{section}</section>" for section in sections)
     return (
@@ -43,6 +55,14 @@ def bench_page(run: BenchRun, max_configs: int | None = None) -> str:
         '<meta name="viewport" content="width=device-width">\n'
         f"<title>{title}</title>\n<style>{_STYLE}</style>\n<h1>{title}</h1>\n{body}\n</html>\n"
     )
+
+
+def _picture(chart: Chart) -> str:
+    """The chart, and a second drawing for a phone, where the first would be too small."""
+    wide = chart.html()
+    chart.narrow(_NARROW_INCHES)
+    source = f'<source media="{_NARROW}" srcset="{chart.data_url()}">'
+    return f"<picture>{source}{wide}</picture>"
 
 
 def _lab_charts(run: BenchRun) -> Iterator[Chart]:

@@ -12,6 +12,7 @@ from distributed import Client, LocalCluster
 import kernellab as kl
 from kernellab.harness.engine import cluster as cluster_module
 from kernellab.harness.lab.loading import load
+from kernellab.harness.records import Machine
 
 
 @pytest.fixture(scope="module")
@@ -106,3 +107,16 @@ def test_a_scheduler_that_does_not_answer_is_named(run, flawed_lab, monkeypatch)
         done = run("tune", flawed_lab, "--scheduler", address)
     assert done.exit_code == 2
     assert f"cannot reach a Dask scheduler at {address}" in done.output
+
+
+def test_workers_are_told_apart_by_their_gpus_uuid():
+    machine = Machine("cuda", "H100", "")
+    uuids = {"a": "first", "b": "second", "c": "first"}
+    client = mock.Mock(status="running")
+    client.nthreads.return_value = uuids
+    client.submit = lambda *_, workers, pure: mock.Mock(
+        result=lambda _: (machine, uuids[workers[0]])
+    )
+    runner = cluster_module.DaskRunner(client, None)
+    assert (runner.machines, runner._addresses(machine)) == ([machine], ["a", "b"])
+    assert "The worker c was left out, since it shares its GPU" in runner.notes[0]

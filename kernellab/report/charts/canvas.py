@@ -2,6 +2,7 @@
 
 import base64
 import io
+from textwrap import fill
 from typing import Any
 
 from matplotlib.axes import Axes
@@ -59,10 +60,25 @@ class Chart(Figure):
     def shown_width(self) -> int:
         return round(self.get_figwidth() * _SHOWN_PIXELS_PER_INCH)
 
+    def narrow(self, width_inches: float) -> None:
+        """Make the chart this wide, with its titles wrapped and its legends below."""
+        self.set_size_inches(width_inches, self.get_figheight() + 0.3)
+        for axes in self.axes:
+            self.suptitle(fill(axes.get_title("left"), round(12 * width_inches)), fontsize=10)
+            axes.set_title("", loc="left")
+            if legend := axes.get_legend():
+                legend.set_bbox_to_anchor((0, -0.18))
+                self.set_figheight(self.get_figheight() + 0.2 * len(legend.texts))
+        # Each layout gives a bar's label only a part of the room that it lacks.
+        for _ in range(2):
+            self.draw_without_rendering()
+
+    def data_url(self) -> str:
+        return f"data:image/png;base64,{base64.b64encode(self.png()).decode()}"
+
     def html(self) -> str:
-        source = f"data:image/png;base64,{base64.b64encode(self.png()).decode()}"
         size = f'width="{self.shown_width}" style="display:block;max-width:100%"'
-        return f'<img alt="{escaped(self.description)}" {size} src="{source}">'
+        return f'<img alt="{escaped(self.description)}" {size} src="{self.data_url()}">'
 
     def _repr_mimebundle_(self, **_: object) -> tuple[dict[str, str], dict[str, Any]]:
         data = {"image/png": base64.b64encode(self.png()).decode(), "text/plain": repr(self)}
