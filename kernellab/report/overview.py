@@ -79,9 +79,10 @@ def _recorded_report(run: BenchRun, leading: Sequence[Measurement]) -> Iterator[
     for measured in leading:
         if rows := _landmarks(measured):
             first, last, peer = rows[0], rows[-1], measured.best_peer()
+            lead = peer.time_us / last.time_us if peer else None
             cells = [measured.lab, *map(units.figure, (first.time_us, last.time_us))]
             cells += [_of_limit(measured, last), peer.name if peer else ""]
-            cells += [units.times(peer and peer.time_us / last.time_us), measured.workload]
+            cells += [units.times(lead), measured.workload]
             lines.append(Line(cells))
     columns = [Column("lab", False), *map(Column, ("first µs", "last µs", "limit"))]
     columns += [Column("best peer", False), Column("lead"), Column("workload", False, True)]

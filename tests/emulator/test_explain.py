@@ -10,6 +10,8 @@ from kernellab.cli import app
 from kernellab.harness.commands.explain.bottleneck import rank_suspects
 from kernellab.harness.records import storage
 from kernellab.harness.records.explain import Access, Compilation, KernelModel
+from kernellab.report.explain_tables import ADVICE
+from kernellab.report.terminal import as_text
 
 LAB = str(Path(__file__).parent / "classics/transposes.py")
 
@@ -33,6 +35,13 @@ def test_each_flaw_is_named_with_its_line(result):
     assert padded.memory_bytes == padded.needed_bytes == 2 * 256 * 256 * 4
     assert (skipped.outcome.status, result["tiled"]) == ("skipped", unpadded)
     assert "This is a model" in repr(result)
+
+
+def test_the_verdict_quotes_the_line_says_what_to_try_and_fits_80_columns(result):
+    lines = as_text(result.blocks(), 80).splitlines()
+    assert any(line.startswith("naive") and line.endswith("uncoalesced access") for line in lines)
+    advice = lines.index(f"Try {ADVICE['bank conflicts']}.")
+    assert "tile[" in lines[advice - 1]
 
 
 def test_the_trace_shows_what_each_thread_touched(result):
@@ -93,9 +102,11 @@ ATOMIC = replace(READ, operation="atomic", hottest=1 << 22)
         ({"blocks": 8, "threads": 2048}, 0, "too few threads"),
         ({"compilation": replace(BUILT, occupancy=0.125)}, 0, "low occupancy"),
         ({"compilation": replace(BUILT, instructions=400)}, 0, "instructions"),
+        ({"compilation": replace(BUILT, spill_bytes=4)}, 0, "register spills"),
         ({"accesses": (replace(READ, requests=REQUESTS * 8, lanes=REQUESTS * 256),)}, 0,
          "memory latency"),
     ],
 )  # fmt: skip
 def test_the_costliest_suspect_is_named(changes, flops, name):
     assert rank_suspects([replace(STREAM, **changes)], NBYTES, flops)[0].name == name
+    assert name in ADVICE

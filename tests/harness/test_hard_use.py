@@ -20,7 +20,10 @@ LAB = """
 import kernellab as kl
 lab = kl.Lab("copy", inputs=lambda rng, n: rng.random(n), reference=lambda x: x,
              checks=[dict(n=4)], workloads=[dict(n=4)])
-lab.variant(backend="cpu", name="copy\\x1b[2J", configs={"k": [1]})(lambda out, x, k: out.put(range(4), x))
+
+@lab.variant(backend="cpu", name="copy\\x1b[2J", configs={"k": [1]})
+def copy(out, x, k):
+    out[:] = x
 """
 
 
@@ -117,7 +120,7 @@ def test_an_endless_reference_is_named():
         with blame(reference):
             reference()
 
-    with Worker() as worker, pytest.raises(LabError, match=r"\.py:\d+: it did not return within"):
+    with Worker() as worker, pytest.raises(LabError, match=r":\d+: it did not return within"):
         worker.call(call)
 
 

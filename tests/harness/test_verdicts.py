@@ -7,6 +7,7 @@ import pytest
 
 import kernellab as kl
 from kernellab.errors import KernelFaultError
+from kernellab.harness.engine import machines
 from kernellab.harness.records import Outcome, Status
 from kernellab.harness.records.warnings import gather_warnings
 from kernellab.report.exports import as_junit
@@ -107,8 +108,6 @@ def test_a_launch_that_an_architecture_cannot_run_fails():
 
 
 def test_an_architecture_that_the_compiler_has_dropped_is_named(monkeypatch):
-    from kernellab.harness.engine import machines
-
     monkeypatch.setattr(machines.nvrtc, "architectures", lambda: ["sm_75", "sm_90"])
     with pytest.raises(kl.KernelLabError, match="compiles for sm_75 to sm_90, and not for sm_70"):
         machines.choose_machines(machines.Wanted(architectures=["7.0"]))
