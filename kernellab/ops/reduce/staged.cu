@@ -15,41 +15,72 @@ struct Lengths {
   long long of[KEPT_RANK];
 };
 
+// Like Axes, for the few items of a box, at a third of the cost. An item lies where it would if the
+// first axis went on for ever, plus a jump for each time that some axis has wrapped.
+template <int kRank> struct BoxAxes {
+  struct {
+    long long reciprocal;  // 2^31 over the items of the axes before, rounded up
+    long long jump, tile_jump;
+  } axes[kRank];
+
+  // In the input, and in shared memory. The sums may wrap on their way.
+  INLINE Offsets locate(unsigned item) const {
+    unsigned INDEX in = 0;
+    unsigned in_tile = 0;
+#pragma unroll
+    for (int axis = 0; axis < kRank; ++axis) {
+      const unsigned wraps = axis ? __umulhi(2 * item, (unsigned)axes[axis].reciprocal) : item;
+      in += wraps * (unsigned INDEX)axes[axis].jump;
+      in_tile += wraps * (unsigned)axes[axis].tile_jump;
+    }
+    return {(Index)in, (int)in_tile};
+  }
+};
+
+INLINE Acc load_term(const In* box, const BoxAxes<REDUCED_RANK>& reduced, int item) {
+  Elements<PACK> loaded;
+  loaded.load(box + (int)reduced.locate(item).out);
+  Totals<PACK> widened;
+  loaded.widen(widened.values);
+  return widened.halved_to<1>().values[0];
+}
+
 // One thread's share of copying boxes. Offsets count from the aligned address below the input.
 struct Copier {
   const In* base;
-  Index first, end;        // of the input's span
-  Offsets places[UNROLL];  // of each vector, from a box's corner: in the input, and in the tile
+  Index first, end, reach;  // the input's span, and how far past its corner a box is read
   int vectors;
+  Offsets places[UNROLL];  // of each vector, from a box's corner
   uint4 loaded[UNROLL];
 
   INLINE bool is_mine(int u) const { return threadIdx.x + u * blockDim.x < vectors; }
-  INLINE bool is_inside(Index at) const { return at >= first && at + kVector <= end; }
 
+  // In place of a vector that is not wholly inside the span, the nearest one that is.
   INLINE void load(Index corner) {
+    const Index lowest = first ? kVector : 0, highest = end - kVector;
 #pragma unroll
     for (int u = 0; u < UNROLL; ++u) {
-      const Index at = (corner + places[u].in) & -kVector;
-      if (is_mine(u) && is_inside(at)) loaded[u] = *reinterpret_cast<const uint4*>(base + at);
+      const Index at = min(max(corner + places[u].in, lowest), highest) & -kVector;
+      if (is_mine(u)) loaded[u] = *reinterpret_cast<const uint4*>(base + at);
     }
   }
 
   // Gives the place of the box's corner, which keeps its alignment.
   INLINE const In* store(Index corner) const {
     In* tile = reinterpret_cast<In*>(shared_vectors);
-    const int shift = corner % kVector;
+    const int shift = corner & (kVector - 1);
+    const auto place = [&](int u) { return tile + ((shift + (int)places[u].out) & -kVector); };
+#pragma unroll
+    for (int u = 0; u < UNROLL; ++u)
+      if (is_mine(u)) *reinterpret_cast<uint4*>(place(u)) = loaded[u];
+    if (corner >= kVector && corner + reach <= end) return tile + shift;
 #pragma unroll
     for (int u = 0; u < UNROLL; ++u) {
-      if (!is_mine(u)) break;
       const Index at = (corner + places[u].in) & -kVector;
-      In* to = tile + ((shift + (int)places[u].out) & -kVector);
-      if (is_inside(at)) {
-        *reinterpret_cast<uint4*>(to) = loaded[u];
-        continue;
-      }
+      if (!is_mine(u) || (at >= first && at + kVector <= end)) continue;
 #pragma unroll 1
       for (Index single = max(at, first); single < min(at + kVector, end); ++single)
-        to[single - at] = base[single];
+        place(u)[single - at] = base[single];
     }
     return tile + shift;
   }
@@ -95,7 +126,7 @@ struct Tile {
 
 // Several outputs at a time share the work of finding each term.
 INLINE void sum_complete_box(Out* out, const In* box, const Tile& tile, const Axes<KEPT_RANK>& kept,
-                             int outputs, const Axes<REDUCED_RANK>& reduced, int terms,
+                             int outputs, const BoxAxes<REDUCED_RANK>& reduced, int terms,
                              long long divisor) {
   constexpr int kBatch = 4;
 #pragma unroll 1
@@ -107,14 +138,10 @@ INLINE void sum_complete_box(Out* out, const In* box, const Tile& tile, const Ax
     const auto add_terms = [&](int count) {
 #pragma unroll 2
       for (int item = 0; item < terms; ++item) {
-        const In* from = box + (int)reduced.locate(item).in;
 #pragma unroll
         for (int b = 0; b < count; ++b) {
-          Elements<PACK> loaded;
-          loaded.load(from + batch[b].in_box);
-          Totals<PACK> widened;
-          loaded.widen(widened.values);
-          totals.values[b] = combine(totals.values[b], widened.halved_to<1>().values[0]);
+          const Acc term = load_term(box + batch[b].in_box, reduced, item);
+          totals.values[b] = combine(totals.values[b], term);
         }
       }
     };
@@ -127,17 +154,33 @@ INLINE void sum_complete_box(Out* out, const In* box, const Tile& tile, const Ax
   }
 }
 
+INLINE Totals<1> sum_lane(const In* box, const BoxAxes<REDUCED_RANK>& reduced, int item, int lanes,
+                          int count) {
+  constexpr int kBatch = PACK > 2 ? 2 : 8;
+  auto total = Totals<1>::identity();
+#pragma unroll 1
+  while (item + (kBatch - 1) * lanes < count) {
+    Totals<kBatch> batch;
+#pragma unroll
+    for (int b = 0; b < kBatch; ++b, item += lanes) batch.values[b] = load_term(box, reduced, item);
+    total.absorb(batch.halved_to<1>());
+  }
+#pragma unroll 1
+  for (; item < count; item += lanes) total.absorb({load_term(box, reduced, item)});
+  return total;
+}
+
 // `tiles` and `steps` move the box along the kept and the reduced axes. `kept` and `reduced` move
-// inside it, in shared memory. `lines` leads to each of its vectors, in the input and in the tile.
-// The box has `terms` packs for each output, or `last_terms` at the end of the first of `steps`.
+// inside it, and `lines` leads to each of its vectors. The box has `terms` packs for each output,
+// or `last_terms` at the end of the first axis of `steps`.
 __global__ void __launch_bounds__(kMaxThreads, 1)
     staged(Out* __restrict__ out, const In* __restrict__ x, Acc* partials, unsigned* arrivals,
            Index origin, Index out_origin, long long divisor, Index span, Axes<kMaxRank> tiles,
            Lengths kept_lengths, Axes<KEPT_RANK> kept, kl::Divisor outputs,
-           Axes<REDUCED_RANK> reduced, int terms, int last_terms, Axes<kMaxRank> steps,
-           Index step_count, Axes<kMaxRank> lines, int vectors) {
+           BoxAxes<REDUCED_RANK> reduced, int terms, int last_terms, Axes<kMaxRank> steps,
+           Index step_count, BoxAxes<kMaxRank> lines, int vectors, Index reach) {
   const Index lead = reinterpret_cast<unsigned long long>(x + origin) / sizeof(In) % kVector;
-  Copier copier = {x + origin - lead, lead, lead + span, {}, vectors};
+  Copier copier = {x + origin - lead, lead, lead + span, reach, vectors};
 #pragma unroll
   for (int u = 0; u < UNROLL; ++u) copier.places[u] = lines.locate(threadIdx.x + u * blockDim.x);
   const Tile tile(tiles, kept, kept_lengths);
@@ -158,22 +201,25 @@ __global__ void __launch_bounds__(kMaxThreads, 1)
   const int column = kl::peel(lane, outputs);
   const Tile::Output output = tile.locate(kept, column);
   const bool is_active = output.exists && lane < lanes;
-  Index step = blockIdx.y, corner = first_corner + steps.locate(step).in;
-  copier.load(corner);
+  Index corner;
+  int next_terms;
+  const auto start_step = [&](Index step) {
+    Index rest = step;
+    const Index along = kl::peel(rest, steps.axes[0].length);
+    corner = first_corner + (rest ? steps.locate(step).in : along * (Index)steps.axes[0].stride);
+    next_terms = along + 1 == (Index)steps.axes[0].length.value ? last_terms : terms;
+    copier.load(corner);
+  };
+  Index step = blockIdx.y;
+  start_step(step);
   auto total = Totals<1>::identity(), subtotal = total;
 #pragma unroll 1
   for (int round = 1; step < step_count; ++round) {
     const In* box = copier.store(corner) + output.in_box;
-    Index rest = step;
-    const bool is_last = kl::peel(rest, steps.axes[0].length) + 1 == steps.axes[0].length.value;
-    step += splits;
-    if (step < step_count) copier.load(corner = first_corner + steps.locate(step).in);
+    const int count = is_active ? next_terms : 0;
+    if ((step += splits) < step_count) start_step(step);
     __syncthreads();  // Or a term could be read before another thread has copied it.
-    const auto fetch = [&](Elements<PACK>& loaded, Index item) {
-      loaded.load(box + (int)reduced.locate(item).in);
-    };
-    const int count = !is_active ? 0 : is_last ? last_terms : terms;
-    subtotal.absorb(fold<Elements<PACK>, (PACK > 2 ? 2 : 4), 1>(lane, lanes, count, fetch));
+    subtotal.absorb(sum_lane(box, reduced, lane, lanes, count));
     if (round % kRoundsPerSubtotal == 0) total.absorb(subtotal), subtotal = Totals<1>::identity();
     __syncthreads();  // Or the next box could replace one that is still being read.
   }

@@ -7,6 +7,27 @@ constexpr Size kStagedUnroll = 4;
 // With more terms, a box that holds them all has too few outputs to give each thread one.
 constexpr Size kMaxTermsPerThread = 32;
 
+// Up to here, the reciprocals of staged.cu's BoxAxes divide exactly.
+constexpr Size kMaxBoxTerms = 1 << 15;
+
+// An entry of BoxAxes.
+struct BoxAxis {
+  Size reciprocal, jump, tile_jump;
+};
+
+// The axes' `out_stride` is their stride in shared memory.
+inline std::vector<BoxAxis> box_axes(const Axes& axes) {
+  std::vector<BoxAxis> packed;
+  Size items = 1;
+  Axis before = {0, 0, 0};
+  for (const Axis& axis : axes) {
+    packed.push_back({ceil_div(1ll << 31, items), axis.stride - before.length * before.stride,
+                      axis.out_stride - before.length * before.out_stride});
+    items *= axis.length, before = axis;
+  }
+  return packed;
+}
+
 struct Side {
   Axis axis;
   bool is_reduced;
@@ -82,8 +103,9 @@ class Box {
       vectors *= side.extent, ++line_rank;
     }
     tile_elements = tile_vectors * vector;
-    return vectors <= max_vectors_ && outputs <= max_outputs_ && kept_rank <= kMaxBoxKeptRank &&
-           line_rank <= kMaxLineRank && tile_vectors <= 2 * max_vectors_ &&
+    return vectors <= max_vectors_ && terms <= kMaxBoxTerms && outputs <= max_outputs_ &&
+           kept_rank <= kMaxBoxKeptRank && line_rank <= kMaxLineRank &&
+           tile_vectors <= 2 * max_vectors_ &&
            tile_elements * job_.x.itemsize < job_.max_shared_bytes - 1024;
   }
 
@@ -125,6 +147,7 @@ inline bool plan_staged(const GpuReduction& job) {
   if (job.kept.size() > kMaxStagedRank || job.reduced.size() > kMaxStagedRank) return false;
   if (min(job.kept[0].pace(), job.reduced[0].pace()) != 1 || job.terms == 0) return false;
   const Size vector = kWidestAccessBytes / job.x.itemsize;
+  if (job.x.span() < 2 * vector) return false;  // It may hold no whole vector.
   const Size unroll = job.config.get("unroll", kStagedUnroll);
   const bool is_complete = job.terms <= min(kMaxTermsPerThread, kStagedUnroll * vector);
   // With few outputs, few blocks should share them: the last to finish adds up all their partials.
@@ -140,6 +163,8 @@ inline bool plan_staged(const GpuReduction& job) {
   for (const Side& side : box.sides)
     if (!side.is_in_line && side.extent > 1)
       lines.push_back({side.extent, side.axis.stride, side.tile_stride});
+  Size reach = vector;
+  for (const Axis& axis : lines) reach += (axis.length - 1) * axis.stride;
   for (const bool is_in_box : {true, false}) {
     for (const Side* side : box.kept) {
       if ((side->extent > 1) != is_in_box) continue;
@@ -152,13 +177,14 @@ inline bool plan_staged(const GpuReduction& job) {
   if (outputs.empty()) lengths.push_back(tiles[0].length);
   Size last_terms = box.terms;
   for (const Side* side : box.reduced) {
-    if (side->extent > 1) terms.push_back({side->extent, side->tile_stride, 0});
+    if (side->extent > 1) terms.push_back({side->extent, 0, side->tile_stride});
     if (side->is_whole()) continue;
     if (steps.empty())
       last_terms = box.terms / side->extent * ((side->axis.length - 1) % side->extent + 1);
     steps.push_back(side->axis.in_steps_of(side->extent));
   }
-  if (pack > 1 && (terms.empty() || terms[0].stride != 1 || terms[0].length % pack)) return false;
+  if (pack > 1 && (terms.empty() || terms[0].out_stride != 1 || terms[0].length % pack))
+    return false;
   if (pack > 1) terms[0] = terms[0].in_steps_of(pack);
 
   const Size tile_count = count(tiles), step_count = count(steps);
@@ -173,11 +199,10 @@ inline bool plan_staged(const GpuReduction& job) {
   launch.macros.set("KEPT_RANK", max(outputs.size(), 1)).set("REDUCED_RANK", max(terms.size(), 1));
   launch.fields.set("span", job.x.span()).set_array("tiles", dividing(tiles, kMaxStagedRank));
   launch.fields.set_array("kept_lengths", lengths).set_array("kept", dividing(outputs, 1));
-  launch.fields.set_struct("outputs", Divisor(box.outputs))
-      .set_array("reduced", dividing(terms, 1));
+  launch.fields.set_struct("outputs", Divisor(box.outputs)).set_array("reduced", box_axes(terms));
   launch.fields.set("terms", box.terms / pack).set("last_terms", last_terms / pack);
   launch.fields.set_array("steps", dividing(steps, kMaxStagedRank)).set("step_count", step_count);
-  launch.fields.set_array("lines", dividing(lines, kMaxLineRank + 1)).set("vectors", box.vectors);
+  launch.fields.set_array("lines", box_axes(lines)).set("vectors", box.vectors).set("reach", reach);
   job.finish_in_splits(launch, tile_count, job.settled(wanted, step_count, step_count),
                        box.outputs);
   return true;
