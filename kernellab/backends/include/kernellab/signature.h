@@ -69,7 +69,7 @@ constexpr long long kPointer = 1 << 8, kConst = 1 << 9, kEndOfStruct = 1;
 template <class T>
 constexpr long long kLayout = (long long)alignof(T) << 10 | (long long)sizeof(T) << 20;
 
-#ifdef __CUDACC_RTC__  // Version 13.0 has no __builtin_offsetof.
+#if defined(__CUDACC_RTC__) && !defined(KERNELLAB_EMULATOR)  // Version 13.0 has no __builtin_offsetof.
 #define KL_OFFSET_OF(Type, field) __INTADDR__(&((Type*)0)->field)
 #else
 #define KL_OFFSET_OF __builtin_offsetof
