@@ -83,7 +83,7 @@ class Executor:
 
     def refuse_tracking(self, inputs: Sequence[Any]) -> None:
         """For a lab that works in place, whose change autograd would not know of."""
-        if torch.is_grad_enabled() and torch._C._any_requires_grad(*inputs):
+        if is_tracked(inputs):
             raise RuntimeError(f"{self.lab.name} works in place: call it under torch.no_grad()")
 
     def _needs_copy(self, inputs: Sequence[Any]) -> bool:
@@ -189,6 +189,11 @@ def tensors_in(inputs: Sequence[Any]) -> list[Tensor]:
         elif isinstance(value, (list, tuple)):
             found += tensors_in(value)
     return found
+
+
+def is_tracked(inputs: Sequence[Any]) -> bool:
+    """Whether autograd records a call with these inputs."""
+    return torch.is_grad_enabled() and True in [x.requires_grad for x in tensors_in(inputs)]
 
 
 def map_tensors(function: Callable[[Tensor], Any], value: Any) -> Any:

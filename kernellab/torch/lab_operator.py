@@ -9,7 +9,6 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch._C import _any_requires_grad
 from torch._ops import OpOverload
 from torch.autograd import forward_ad
 from torch.compiler import is_compiling
@@ -21,7 +20,7 @@ from kernellab.harness.lab.loading import Target, load
 from kernellab.harness.lab.mistakes import LabError
 from kernellab.harness.lab.selection import Selection
 from kernellab.torch.dispatcher import Derivatives, define, is_watched
-from kernellab.torch.execution import Executor, map_tensors, tensors_in
+from kernellab.torch.execution import Executor, is_tracked, map_tensors, tensors_in
 from kernellab.torch.signature import Signature
 
 
@@ -89,7 +88,7 @@ def _register(executor: Executor, gradient: _Gradient) -> Callable[..., Any]:
                 return registered(*inputs, **keywords)
             if (result := run_again(inputs)) is NotImplemented:
                 return registered(*inputs)
-            if torch.is_grad_enabled() and _any_requires_grad(*inputs):
+            if is_tracked(inputs):
                 return gradient.attach(result, *inputs)
             return result
 
@@ -125,9 +124,8 @@ class _Gradient:
                 )
 
     def attach(self, result: Any, *inputs: Any) -> Any:
-        is_tracked = torch.is_grad_enabled() and _any_requires_grad(*inputs)
         may_be_dual = forward_ad._current_level >= 0 or any(map(is_watched, tensors_in(inputs)))
-        if not (is_tracked or may_be_dual):
+        if not (is_tracked(inputs) or may_be_dual):
             return result
         return _Node.apply(self, (result, inputs), *tensors_in(inputs))  # type: ignore[attr-defined]
 
