@@ -6,14 +6,14 @@ import contextlib
 import inspect
 import keyword
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch._C import DispatchKey, _SetExcludeDispatchKeyGuard
-from torch._subclasses.fake_tensor import unset_fake_temporarily
+from torch._guards import active_fake_mode
 from torch.utils._pytree import tree_map_only
 
 from kernellab.backends.dtypes import as_dtype
@@ -73,20 +73,19 @@ class Signature:
     def outputs(self, inputs: Sequence[Any]) -> list[Form]:
         """For tensors that may be fake. Lengths stay symbolic if the lab is in PyTorch."""
         inputs = self.as_declared(inputs)
-        # A reference may use autograd, which is shut off inside an operator.
-        with (
-            torch.inference_mode(False),
-            _SetExcludeDispatchKeyGuard(DispatchKey.AutogradFunctionality, False),
-            torch.autocast("cuda", enabled=False),
-            torch.autocast("cpu", enabled=False),
-        ):
-            if self._has_tensors:
-                with contextlib.suppress(Exception):  # It needs values, or fails below as well.
-                    return _forms(tensors.empty_outputs(self._lab, inputs, "meta"))
-            inputs = tree_map_only((torch.SymInt, torch.SymFloat), _specialised, inputs)
-            zeros = tree_map_only(Tensor, _host_zeros, inputs)
-            with unset_fake_temporarily():
-                return _forms(tensors.to_tensors(self._outputs_of_arrays(zeros)))
+        # Inside an operator autograd is shut off, and a reference may need it. A new thread has
+        # none of the caller's modes, transforms or autocast.
+        with ThreadPoolExecutor(1) as thread:
+            return thread.submit(self._outputs, inputs, active_fake_mode()).result()
+
+    def _outputs(self, inputs: Sequence[Any], fake_mode: Any) -> list[Form]:
+        if self._has_tensors:
+            # If it fails here, the reference needs values or fails below as well.
+            with contextlib.suppress(Exception), fake_mode or contextlib.nullcontext():
+                return _forms(tensors.meta_outputs(self._lab, inputs))
+        inputs = tree_map_only((torch.SymInt, torch.SymFloat), _specialised, inputs)
+        zeros = tree_map_only(Tensor, _host_zeros, inputs)
+        return _forms(tensors.to_tensors(self._outputs_of_arrays(zeros)))
 
     def _outputs_of_arrays(self, inputs: Sequence[Any]) -> Sequence[Any]:
         lab = tensors.in_numpy(self._lab, on_gpu=False) if self._has_tensors else self._lab

@@ -43,7 +43,7 @@ def scaled_product(x, y, a):
 
 
 def gradients(grad, x, y, a):
-    return torch.autograd.grad(a * x.requires_grad_() * y.requires_grad_(), (x, y), grad)
+    return torch.func.vjp(lambda x, y: a * x * y, x, y)[1](grad)
 
 
 def both_products(dx, dy, grad, x, y, a):

@@ -105,16 +105,14 @@ def in_numpy(lab: Lab, *, on_gpu: bool) -> Lab:
     return twin
 
 
-def empty_outputs(lab: Lab, inputs: Sequence[Any], device: str) -> list[Any]:
-    """Tensors like the lab's outputs, from stand-ins for its inputs on "meta" or "cpu"."""
+def meta_outputs(lab: Lab, inputs: Sequence[Any]) -> list[Any]:
+    """Tensors like the lab's outputs, found with no arithmetic on PyTorch's meta device."""
     import torch
 
     def stand_in(like: Any) -> Any:
-        return torch.empty_strided(
-            like.shape, like.stride(), dtype=like.dtype, device=device
-        ).zero_()
+        return torch.empty_strided(like.shape, like.stride(), dtype=like.dtype)
 
-    with torch.device(device):
+    with torch.device("meta"):
         given = (lab.outputs or lab.reference)(*_map(stand_in, tuple(inputs), torch.Tensor))
     results = to_tensors(list(given) if isinstance(given, tuple) else [given])
     if lab.outputs is not None:
@@ -125,7 +123,7 @@ def empty_outputs(lab: Lab, inputs: Sequence[Any], device: str) -> list[Any]:
 def _outputs(lab: Lab, *inputs: Any) -> tuple[HostArray, ...]:
     if is_large(inputs):
         with contextlib.suppress(Exception):  # The reference needs values, or lies in NumPy.
-            outputs = empty_outputs(lab, to_tensors(inputs), "meta")
+            outputs = meta_outputs(lab, to_tensors(inputs))
             names = [str(output.dtype).removeprefix("torch.") for output in outputs]
             return tuple(map(np.empty, [output.shape for output in outputs], names))
     given = _call(lab.reference, "cpu", *_map(np.array, inputs, (np.ndarray, TiledArray)))
