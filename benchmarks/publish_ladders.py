@@ -94,7 +94,7 @@ def readme_ladder():
     return as_markdown([replace(ladder.only(kept), title=title)]).rstrip()
 
 
-SHORT_COLUMNS = ("rung", "µs", "GB/s", "limit", "gain")
+SHORT_COLUMNS = ("variant", "µs", "GB/s", "limit", "gain")
 
 
 def about_losses(device):

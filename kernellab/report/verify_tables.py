@@ -29,7 +29,7 @@ def failure_report(run: VerifyRun) -> list[Block]:
     blocks.append(Heading("Summary"))
     blocks += [Note(note, "quiet") for note in run.notes]
     repeats = {w: check.reproduce for check in run.checks[::-1] for w in run.warnings_of(check)}
-    return [*blocks, *warning_report(run, repeats), *_verdict(run)]
+    return [*blocks, *_totals(run), *warning_report(run, repeats), *_verdict(run)]
 
 
 def warning_report(run: Run, commands: Mapping[str, str] | None = None) -> Iterator[Block]:
@@ -108,7 +108,7 @@ def _details(checks: Sequence[Check]) -> Iterator[Block]:
         yield Note(f"Likewise in {units.count(hidden, 'more config')} of this variant.", "quiet")
 
 
-def _verdict(run: VerifyRun) -> Iterator[Block]:
+def _totals(run: VerifyRun) -> Iterator[Block]:
     ran = Counter(check.backend for check in run.checks if check.outcome.status.passed)
     compiled = Counter(c.backend for c in run.checks if c.outcome.status is Status.COMPILED)
     idle = sum(c.outcome.status in (Status.UNSUPPORTED, Status.SKIPPED) for c in run.checks)
@@ -119,6 +119,9 @@ def _verdict(run: VerifyRun) -> Iterator[Block]:
         yield Note(f"Compiled by NVRTC, and not run: {targets}.")
     if idle:
         yield Note(f"Not checked: {idle:,} unsupported or skipped.", "warning")
+
+
+def _verdict(run: VerifyRun) -> Iterator[Block]:
     if failed := sum(check.outcome.status.failed for check in run.checks):
         yield Note(f"FAILED: {units.count(failed, 'check')}.", "bad")
     elif not run.executed:
