@@ -12,7 +12,8 @@ __global__ void gather(T* result, const T* source, Volume to, Volume from,
   if (first >= size_of(to)) return;
   Place place = place_of(first, to);
 
-  const Index corner = offset_of({place.n, place.c, zs.starts[place.z], ys.starts[place.y], 0}, from);
+  const Index corner =
+      offset_of({place.n, place.c, zs.starts[place.z], ys.starts[place.y], 0}, from);
   for (int x = threadIdx.x; x < (int)from.width; x += 32) {
     float total = 0;
     for (int i = 0; i < zs.taps; ++i)
