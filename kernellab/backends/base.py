@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -44,6 +45,13 @@ class Unit:
     def is_ptx(self) -> bool:
         return self.source.path.lower().endswith(".ptx")
 
+    @property
+    def address(self) -> str:
+        """The function's, in C++. A name like `scale(float*, int)` chooses among overloads."""
+        if overload := re.fullmatch(r"(.*?[\w>])\s*\(([^()]*)\)", self.name):
+            return f"(void (*)({overload[2]}))&{overload[1]}"
+        return f"&{self.name}"
+
     def __hash__(self) -> int:
         return hash((self.source.text, self.name, self.defines, self.options))
 
@@ -58,7 +66,7 @@ class Unit:
         return (
             f'{before}\n#line 1 "<glue>"\n{HEADER}\n'
             f'#line 1 "<defines>"\n{defined}{self.source.text}\n'
-            f'#line 1 "<kernel name>"\nstatic constexpr auto kl_kernel = &{self.name};\n'
+            f'#line 1 "<kernel name>"\nstatic constexpr auto kl_kernel = {self.address};\n'
             f"{undefined}{probe(self.source.text)}{after}\n"
         )
 

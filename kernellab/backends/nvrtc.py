@@ -78,7 +78,7 @@ def compile_unit(unit: Unit, architecture: str, *, emulated: bool = False) -> Co
         entry = ptx.entry(text, unit.name, unit.source.path)
         return Compiled(b"", text, entry.symbol, entry.parameters, None)
     flags = [f"-arch=sm_{_target(architecture)}", "-lineinfo", "--ptxas-options=-v"]
-    questions = {"symbol": unit.name, "types": "kl_probe<kl_codes>"}
+    questions = {"symbol": unit.address, "types": "kl_probe<kl_codes>"}
     facts, cubin = _ask(unit, flags, questions, emulated=emulated)
     parameters = decode(_codes(facts["types"]), unit.source.text, unit.name)
     resources = _resources(facts["log"], facts["symbol"])
@@ -90,7 +90,7 @@ def debug_ptx(unit: Unit, architecture: str) -> str | None:
     if unit.is_ptx:
         return None
     flags = [f"-arch=compute_{_target(architecture)}", "-G"]
-    return _ask(unit, flags, {"symbol": unit.name}, emulated=True)[0]["ptx"]
+    return _ask(unit, flags, {"symbol": unit.address}, emulated=True)[0]["ptx"]
 
 
 def _number(architecture: str) -> int:
@@ -136,7 +136,8 @@ def _ask(
                 logs.append(str(error))
                 if "ptxas" in logs[-1] or "nvrtc: error" in logs[-1]:
                     raise CompileError(explain_failure(unit, logs[-1], headers)) from None
-        raise CompileError(explain_failure(unit, logs[0], headers))
+        nearest = min(logs, key=lambda log: ("catastrophic" in log, log.count(": error")))
+        raise CompileError(explain_failure(unit, nearest, headers))
 
     key = ["nvrtc", version(), headers.version, _translator_digest(), unit.text(), flags, questions]
     facts, _, cubin = cached(key, build).partition(b"\0")

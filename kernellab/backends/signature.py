@@ -10,7 +10,7 @@ import numpy as np
 
 from kernellab.backends.dtypes import BFLOAT16, DType
 from kernellab.backends.parameters import Parameter
-from kernellab.backends.sources import INCLUDE_DIR, read_text
+from kernellab.backends.sources import INCLUDE_DIR, read_text, set_cutlass_apart
 
 HEADER = read_text(INCLUDE_DIR / "kernellab/signature.h")
 
@@ -99,7 +99,7 @@ def _decode(name: str, codes: Iterator[int], field_names: Sequence[str]) -> Para
 @lru_cache(maxsize=64)
 def _field_names(source_text: str) -> list[str]:
     """Every name that a struct in the text may give a field. The compiler drops the false ones."""
-    code = _COMMENT_OR_LITERAL.sub(" ", source_text)
+    code = _own_code(source_text)
     macros: dict[str, str] = {}
     for name, body in _DIRECTIVE.findall(code):
         macros[name] = f"{macros.get(name, '')} {body};"
@@ -118,10 +118,20 @@ def _field_names(source_text: str) -> list[str]:
     return sorted(name for name in names if not _KEYWORD.fullmatch(name))
 
 
+def plain_name(kernel_name: str) -> str:
+    """With no namespace, template arguments or parameters."""
+    return re.split("[<(]", kernel_name)[0].rpartition("::")[2].strip()
+
+
+@lru_cache(maxsize=64)
+def _own_code(source_text: str) -> str:
+    return _COMMENT_OR_LITERAL.sub(" ", set_cutlass_apart(source_text)[0])
+
+
 def _declared_names(source_text: str, kernel_name: str) -> list[str]:
-    function = re.escape(kernel_name.partition("<")[0].rpartition("::")[2].strip())
+    function = re.escape(plain_name(kernel_name))
     definition = rf"\b{function}\s*\(([^{{}};]*)\)\s*\{{"
-    match = re.search(definition, _DIRECTIVE.sub("", _COMMENT_OR_LITERAL.sub(" ", source_text)))
+    match = re.search(definition, _DIRECTIVE.sub("", _own_code(source_text)))
     if not match:
         return []
     declarations, replaced = match[1], 1

@@ -10,6 +10,7 @@ from pathlib import Path
 from kernellab.errors import CompileError
 
 INCLUDE_DIR = Path(__file__).parent / "include"
+CUTLASS_LABEL = "cutlass_of_kernellab_"
 PYTORCH_HEADER = r"(?:torch|ATen|c10|THC?|pybind11)/[\w/.]+"
 
 # Comments and strings are matched too, so that what looks like a directive in them is passed over.
@@ -66,6 +67,13 @@ def split_sections(text: str) -> tuple[str, dict[str, str]]:
     return _SECTION.sub("", text), dict(_SECTION.findall(text))
 
 
+def set_cutlass_apart(text: str) -> tuple[str, str]:
+    """The text without CUTLASS's headers, and those. They are huge, and NVRTC takes them whole."""
+    sections = (found[0] for found in _SECTION.finditer(text) if CUTLASS_LABEL in found[1])
+    rest = _SECTION.sub(lambda found: "" if CUTLASS_LABEL in found[1] else found[0], text)
+    return rest, "".join(sections)
+
+
 def assemble(text: str, path: str, folder: Path, include: Sequence[str] = ()) -> Source:
     """Bundles each header found beside its includer, in `include` or `folder`, or among ours."""
     files, sections, watched = {_shown(path): text}, [], [path]
@@ -118,4 +126,5 @@ def _shown(path: str | Path) -> str:
 
 
 def _label(header: Path) -> str:
-    return f"kernellab_{hashlib.sha256(bytes(header)).hexdigest()[:16]}"
+    start = CUTLASS_LABEL if re.search("/include/(cute|cutlass)/", str(header)) else "kernellab_"
+    return start + hashlib.sha256(bytes(header)).hexdigest()[:16]

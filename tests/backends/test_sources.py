@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import kernellab as kl
-from kernellab.backends import nvrtc
+from kernellab.backends import native, nvrtc
 from kernellab.backends.kernel import prepare_launch
 from kernellab.backends.sources import assemble
 from kernellab.errors import CompileError, UnavailableError
@@ -119,3 +119,40 @@ def test_files_that_cannot_be_kernels(tmp_path):
     (tmp_path / "wide.cu").write_text(MAIN, encoding="utf-16")
     with pytest.raises(CompileError, match="save it as UTF-8"):
         value_of(kl.Kernel(tmp_path / "wide.cu", "put"))
+
+
+def test_a_comment_and_a_folder_in_a_legacy_encoding(tmp_path):
+    folder = tmp_path / os.fsdecode(b"gr\xf6\xdfe")
+    write(folder / "put.cu", MAIN)
+    write(folder / "lib/value.cuh", "").write_bytes("// 七\n#define VALUE 7".encode("gbk"))
+    assert value_of(kl.Kernel(folder / "put.cu", "put")) == 7
+
+
+def test_a_header_is_bundled_once_however_many_ways_lead_to_it(tmp_path):
+    for level in range(30):
+        branch = f'#include "{level + 1}.h"'
+        write(tmp_path / f"{level}.h", f"#pragma once\n#if LEFT\n{branch}\n#else\n{branch}\n#endif")
+    write(tmp_path / "30.h", '#if __has_include("0.h")\n#define VALUE 7\n#endif')
+    kernel = kl.Kernel(write(tmp_path / "put.cu", MAIN.replace("lib/value.cuh", "0.h")), "put")
+    assert kernel._source().text.count("#define VALUE") == 1
+    assert value_of(kernel) == 7
+
+
+def test_a_header_with_no_guard_is_read_each_time(tmp_path):
+    write(tmp_path / "term.h", "+ 1")
+    text = '__global__ void put(int* out) { *out =\n#include "term.h"\n#include "term.h"\n; }'
+    assert value_of(kl.Kernel(write(tmp_path / "put.cu", text), "put")) == 2
+
+
+def test_a_missing_header_is_found_once_it_is_written(tmp_path):
+    kernel = kl.Kernel(write(tmp_path / "put.cu", MAIN), "put")
+    with pytest.raises(CompileError, match=r"lib/value\.cuh"):
+        value_of(kernel)
+    write(tmp_path / "lib/value.cuh", "#define VALUE 7")
+    assert value_of(kernel) == 7
+
+
+def test_a_killed_compiler_is_told_from_a_mistake(tmp_path, monkeypatch):
+    monkeypatch.setenv("CXX", f"g++ -wrapper sh,{write(tmp_path / 'pass.sh', 'kill -9 $$')}")
+    with pytest.raises(CompileError, match=r"the compiler was killed.*\(Killed\)$"):
+        native.compile_library("", [], "nothing")

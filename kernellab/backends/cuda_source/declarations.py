@@ -1,7 +1,7 @@
 """Splits C++ into declarations by its brackets alone, with no preprocessor and no types."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -17,6 +17,9 @@ _BRANCH = re.compile(r"#\s*(if|el|endif)")
 _OPENS_SCOPE = re.compile(r'(?:\bnamespace(?: \w+| ::| \()*|extern "C(?:\+\+)?") \{$')
 _DEPTHS = {"(": 1, "[": 1, "{": 1, ")": -1, "]": -1, "}": -1}
 _ATTRIBUTE = re.compile(r"\b(?:__attribute__|__declspec|alignas|__align__|__launch_bounds__) \(")
+_FUNCTION_AND_SEMICOLON = re.compile(
+    r"(?!typedef)[^=(]*(?<!struct)(?<!union) (?!decltype)\w+ \((?: const| noexcept| override)* \{ ;"
+)
 
 Token = re.Match[str]
 
@@ -31,26 +34,42 @@ class Macros:
 
     def __init__(self, tokens: Iterable[Token]) -> None:
         self._words: dict[str, set[str]] = {}
-        self._last_words: dict[str, set[str]] = {}
+        self._outer_words: dict[str, set[str]] = {}
         for token in tokens:
             if token["directive"] and (definition := _DEFINITION.match(token[0])):
                 body = [word[0] for word in tokenize(re.sub(r"\\\n|#", " ", definition[3]))]
                 self._words.setdefault(definition[1], set()).update(body)
-                self._last_words.setdefault(definition[1], set()).update(body[-1:])
+                self._outer_words.setdefault(definition[1], set()).update(_outer(body))
 
     def __contains__(self, word: str) -> bool:
         return word in self._words
 
     def expand(self, words: Iterable[str]) -> set[str]:
-        found = set(words)
-        new = found
-        while new := set().union(*(self._words[w] for w in new if w in self._words)) - found:
-            found |= new
-        return found
+        return _closure(words, self._words)
+
+    def expand_outer(self, words: Iterable[str]) -> set[str]:
+        """Leaves out what a macro has between brackets."""
+        return _closure(words, self._outer_words)
 
     def is_statement(self, word: str) -> bool:
         """Whether it stands for whole declarations, and so needs no semicolon after it."""
-        return word in self._words and ";" in self.expand([word])
+        return word in self._words and bool({";", "}"} & self.expand_outer([word]))
+
+
+def _outer(words: Iterable[str]) -> Iterator[str]:
+    depth = 0
+    for word in words:
+        depth += _DEPTHS.get(word, 0)
+        if depth == 0:
+            yield word
+
+
+def _closure(words: Iterable[str], meanings: Mapping[str, set[str]]) -> set[str]:
+    found = set(words)
+    new = found
+    while new := set().union(*(meanings[word] for word in new if word in meanings)) - found:
+        found |= new
+    return found
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,7 +95,7 @@ class Declaration:
     @property
     def has_body(self) -> bool:
         """Whether it defines a function."""
-        return self.tokens[-1][0] == "}"
+        return self.tokens[-1][0] == "}" or bool(_FUNCTION_AND_SEMICOLON.fullmatch(self.outline))
 
     def members(self, macros: Macros) -> Iterator["Declaration"]:
         """Those between its first braces."""

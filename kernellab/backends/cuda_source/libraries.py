@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from kernellab.backends.cuda_source.toolkit import HeaderSet
-from kernellab.backends.sources import PYTORCH_HEADER, read_text, section
+from kernellab.backends.sources import CUTLASS_LABEL, PYTORCH_HEADER, read_text, section
 
 INCLUDE = re.compile(r'(?m)^[ \t]*#[ \t]*include[ \t]*["<]((?!kernellab_)[^">\n]+)[">]')
 LIBRARY_MACRO = re.compile(r"(?:_|CUB_|CCCL_|THRUST_|LIBCUDACXX_)\w*|NDEBUG")
@@ -32,8 +32,10 @@ _DEVICE_HEADERS = {
     r"thrust/(pair|tuple|swap|functional|iterator/.*)\.h": "thrust",
     r"cooperative_groups(\.h|/.*)": "cooperative_groups",
     r"curand_kernel\.h|curand_(philox|uniform|normal).*": r"curand\w*",
-    r"cuda/.*|nv/target|mma\.h|math_constants\.h|cuComplex\.h|cuda_device_runtime_api\.h": ".*",
+    r"cuda/.*": r"cuda|_CCCL_\w+|NV_\w+",
+    r"nv/target|mma\.h|math_constants\.h|cuComplex\.h|cuda_device_runtime_api\.h": ".*",
     r"cuda_(fp\d+|bf16|tf32|pipeline\w*|awbarrier\w*)\.h(pp)?": ".*",
+    f"{CUTLASS_LABEL}.*": ".*",
 }
 # A host header that is dropped may have brought these, so a word that needs one is enough.
 _IMPLIED_HEADERS = {
@@ -87,7 +89,9 @@ def serve(
         stand_ins.append("pytorch.h")
     fallbacks = _libcudacxx_fallbacks(text, used, included, toolkit) if "std" in used else []
     served = [header for header in included if directives.get(header) != ""]
-    has_libcudacxx = fallbacks or any(re.match("cu[bd]a?/|coop|thrust/", name) for name in served)
+    has_libcudacxx = fallbacks or any(
+        re.match("cub/|cuda/|cutlass|coop|thrust/", name) for name in served
+    )
     has_own_integers = _OWN_INTEGER_TYPE.search(text) and not {"stdint.h", "cstdint"} & {*included}
     prelude = [
         "#define KL_WITH_LIBCUDACXX" if has_libcudacxx else "",

@@ -14,15 +14,19 @@ _CONSTANT = {"constexpr", "consteval", "concept"}
 _TYPES = {"struct", "class", "union", "enum"}
 # All that nvcc lets device code use without a qualifier: types and constants.
 _SHAREABLE = {*_TYPES, *_CONSTANT, "typedef", "using", "namespace", "const"}
-_DEVICE_NAMESPACE = re.compile(r"std|(?:cooperative_groups|nvcuda|cub|cuda|nv)\b.*")
+_DEVICE_NAMESPACE = re.compile(r"std|(?:cooperative_groups|nvcuda|cub|cuda|nv|cute|cutlass)\b.*")
+_DEFINE = re.compile(r"#[ \t]*define(?:\\\n|[^\n])*")
 _NAME = re.compile(r"\b[A-Za-z_]\w*(?=(?: final)? (?:[(\[{=;,]|: ))")
 _PROTOTYPE = re.compile(r"[^=(]*\b(?!decltype)\w+ \((?: const| noexcept| override)* ;")
 
 
-def prune(text: str, roots: Iterable[str]) -> tuple[str, set[str]]:
-    """The text with only what the words in `roots` lead to, and the words that this uses."""
+def prune(text: str, roots: Iterable[str], library: str = "") -> tuple[str, set[str]]:
+    """The text with only what the words in `roots` lead to, and the words that this uses.
+
+    `library` is more text, of which only the macros count.
+    """
     tokens = tokenize(text)
-    macros = Macros(tokens)
+    macros = Macros([*tokenize("\n".join(_DEFINE.findall(library))), *tokens])
     namespaces = set(re.findall(r"\bnamespace\s+(\w+)\s*(?:[{=]|::[\w:]+\s*\{)", text))
     declarations = list(split(tokens, macros))
     by_name: dict[str, list[Declaration]] = defaultdict(list)
@@ -54,7 +58,7 @@ def _device_may_use(declaration: Declaration, macros: Macros) -> bool:
     outer = declaration.outer
     if "template" in outer[:2] and "<" not in outer[1:3]:
         return False  # An explicit instantiation. The kernel's name makes the one that is needed.
-    specifiers = macros.expand(declaration.specifiers)
+    specifiers = macros.expand_outer(declaration.specifiers)
     if specifiers & (_ON_DEVICE | _CONSTANT | {"static_assert"}):
         return True
     is_library_object = "::" in declaration.specifiers and specifiers & _SHAREABLE == {"const"}
@@ -86,8 +90,9 @@ def _host_methods(declaration: Declaration, macros: Macros) -> Iterator[Declarat
     if declaration.has_body or not _TYPES & {*declaration.specifiers}:
         return
     for member in declaration.members(macros):
-        words = macros.expand(member.specifiers)
-        if words & {*_ON_DEVICE, *_CONSTANT, "virtual", "override", ";"}:
+        words = macros.expand_outer(member.specifiers)
+        may_hold_fields = any(map(macros.is_statement, member.outer))
+        if may_hold_fields or words & {*_ON_DEVICE, *_CONSTANT, "virtual", "override"}:
             continue
         if member.has_body or _is_prototype(member, macros):
             yield member

@@ -7,8 +7,11 @@ from pathlib import Path
 
 from kernellab.backends.base import Unit
 from kernellab.backends.cuda_source import libraries
+from kernellab.backends.cuda_source.declarations import Declaration, Macros, split, tokenize
 from kernellab.backends.cuda_source.pruning import prune
 from kernellab.backends.cuda_source.toolkit import HeaderSet
+from kernellab.backends.signature import plain_name
+from kernellab.backends.sources import set_cutlass_apart
 
 _PROBE = "template <class> __global__ void kl_probe() {}\n"
 _SIGN_OF_HOST = re.compile(r"<<<|\bint\s+main\s*\(|\bcuda(?:Malloc|Memcpy|Launch|Get|DeviceSync)")
@@ -23,8 +26,9 @@ def translations(unit: Unit, variables: Sequence[str], toolkit: HeaderSet) -> It
 
     Pruning guesses from words, and the whole file may need the host, so either can fail alone.
     """
+    text, cutlass = set_cutlass_apart(unit.source.text)
     # NVRTC refuses a lambda that says where it runs, which nvcc allows.
-    text = _LAMBDA_QUALIFIERS.sub(lambda found: "]".ljust(len(found[0])), unit.source.text)
+    text = _LAMBDA_QUALIFIERS.sub(lambda found: "]".ljust(len(found[0])), text)
     included = set(libraries.INCLUDE.findall(text))
     everyday = {*libraries.c_headers(), "cuda_runtime.h", "cuda.h"}
     has_host_code = _SIGN_OF_HOST.search(text) or any(
@@ -35,9 +39,9 @@ def translations(unit: Unit, variables: Sequence[str], toolkit: HeaderSet) -> It
     defines = "".join(f"#define {name} {value}\n" for name, value in unit.defines)
     attempts = [True, False] if has_host_code else [False, True] if included else [False]
     for is_pruned in attempts:
-        kept, used = prune(text, roots) if is_pruned else (text, {*roots, *_words(text)})
+        kept, used = prune(text, roots, cutlass) if is_pruned else (text, {*roots, *_words(text)})
         prelude, body = libraries.serve(kept, used, dict(unit.defines), toolkit)
-        served = replace(unit, source=replace(unit.source, text=body))
+        served = replace(unit, source=replace(unit.source, text=cutlass + body))
         yield served.text(before=f"{prelude}\n{_PROBE}", after=defines)
 
 
@@ -60,7 +64,25 @@ def explain_failure(unit: Unit, log: str, toolkit: HeaderSet) -> str:
     cause = reason[1] if reason else log
     if "kl_describe_variable" in log and "<kernel name>" not in log:
         return f"constants= names no __constant__ or __device__ variable of the source: {cause}"
-    return f"{unit.source.path} has no __global__ function {unit.name}: {cause}"
+    return f"{unit.source.path} has no __global__ function {unit.name}: {_why_not(unit) or cause}"
+
+
+def _why_not(unit: Unit) -> str:
+    """Why the name may have failed to choose one of the kernels in the text."""
+    tokens = tokenize(set_cutlass_apart(unit.source.text)[0])
+    kernels: dict[str, list[Declaration]] = {}
+    for declaration in split(tokens, macros := Macros(tokens)):
+        if declaration.has_body and "__global__" in macros.expand_outer(declaration.specifiers):
+            for name in re.findall(r"(\w+) \(", declaration.outline)[-1:]:
+                kernels.setdefault(name, []).append(declaration)
+    name = plain_name(unit.name)
+    if name not in kernels:
+        return f"its kernels are {', '.join(kernels)}" if kernels else ""
+    if kernels[name][0].outer[0] == "template":
+        return "" if "<" in unit.name else f"it is a template, so name it like {name}<float, 128>"
+    if len(kernels[name]) > 1 and "(" not in unit.name:
+        return f"it is overloaded, so name it with its parameters' types, like {name}(float*, int)"
+    return f"if {name} is in a namespace, name that too; if under an #if, define its macro"
 
 
 def _advice(unit: Unit, error: str, toolkit: HeaderSet) -> list[str]:
@@ -70,12 +92,17 @@ def _advice(unit: Unit, error: str, toolkit: HeaderSet) -> list[str]:
             return [f"{missing[1]} comes with cuRAND: `pip install nvidia-curand`"]
         if re.match(r"cu(da|b)|crt/|mma\.h|nv/|cooperative", missing[1]):
             found = ", ".join(map(str, toolkit.folders)) or "none that match NVRTC"
-            return [f"CUDA's headers are incomplete (found: {found}); reinstall kernellab"]
+            return [
+                f"CUDA's headers may be incomplete (found: {found}). In the kernellab folder, "
+                'run `pip install ".[nvrtc13]"`, or ".[nvrtc12]" beside a PyTorch for CUDA 12'
+            ]
         return [
             f"Give the folder of {missing[1]} as Kernel(..., include=[...]). If the kernel does "
             f"not need it, {_GUARD}"
         ]
-    unknown = re.search(r'identifier "(\w+)" is undefined|no member "(\w+)"|must be a class', error)
+    unknown = re.search(
+        r'identifier "(\w+)" is undefined|no member "(\w+)"|qualified name is', error
+    )
     if unknown is None:
         return []
     name = unknown[1] or unknown[2]

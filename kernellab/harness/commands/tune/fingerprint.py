@@ -9,6 +9,7 @@ from __future__ import annotations
 import contextlib
 import dis
 import hashlib
+import os
 import pickle
 import sys
 from collections.abc import ItemsView, Iterator, KeysView, ValuesView
@@ -136,7 +137,9 @@ class _Hasher(pickle.Pickler):
                 reached += [new for new in members if not any(new is old for old in reached)]
         # Which files a function makes kernels of is not known until it runs.
         makes_kernels = any(target is Kernel for target in reached)
-        sources = _sources_in(Path(scope.get("__file__", "lab")).parent) if makes_kernels else ()
+        folder = Path(scope.get("__file__", "lab")).parent
+        words = _words([[inner.co_consts for inner in _nested(code)], reached])
+        sources = _sources_in(folder, list(words)) if makes_kernels else ()
         return code, function.__defaults__, function.__kwdefaults__, reached, tuple(sources)
 
 
@@ -191,11 +194,27 @@ def _is_watched(package: str) -> bool:
     return package == "kernellab" or any(map(is_users, files))
 
 
-def _sources_in(folder: Path) -> Iterator[str]:
-    for file in sorted([*folder.glob("*"), *folder.glob("*/*")]):
-        if file.suffix.lower() in _SOURCE_SUFFIXES:
-            with contextlib.suppress(CompileError):  # What cannot be read is no variant's kernel.
-                yield assemble(read_text(file), str(file), file.parent).digest
+def _words(value: object) -> Iterator[str]:
+    if isinstance(value, str | Path):
+        yield str(value)
+    elif isinstance(value, list | tuple):
+        for part in value:
+            yield from _words(part)
+
+
+def _sources_in(folder: Path, words: list[str]) -> Iterator[str]:
+    """Of the kernels that a function may make: those near it, and what its own words lead to."""
+    named = [folder / word.removeprefix("-I").strip() for word in words if word]
+    files = sorted([*folder.glob("*"), *folder.glob("*/*")])
+    files = [file for file in files if file.suffix.lower() in _SOURCE_SUFFIXES]
+    files += [file for file in named if file.suffix.lower() == ".ptx"]
+    include = []
+    if {"include", "options"} & {*words}:
+        files += [file for file in named if file.suffix.lower() in (*_SOURCE_SUFFIXES, ".cuh")]
+        include = [str(place) for place in named if os.path.isdir(place)]
+    for file in files:
+        with contextlib.suppress(CompileError):  # What cannot be read is no variant's kernel.
+            yield assemble(read_text(file), str(file), file.parent, include).digest
 
 
 @cache
