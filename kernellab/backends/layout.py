@@ -83,7 +83,7 @@ def dense(shape: Sequence[int], dtype: DType, order: Sequence[int] | None = None
 def is_channels_last(layout: Layout) -> bool:
     """Whether a 4-D or 5-D array keeps the channels of a pixel closer than any two pixels."""
     shape, strides = layout.shape, layout.strides
-    if len(shape) not in (4, 5) or shape[1] <= 1:
+    if len(shape) not in (4, 5) or shape[1] <= 1 or (strides[-1] == 1 and shape[-1] > 1):
         return False
     spatial = [abs(stride) for n, stride in zip(shape[2:], strides[2:], strict=True) if n > 1]
     return bool(spatial) and 0 < abs(strides[1]) < min(spatial)

@@ -85,6 +85,8 @@ def _result(inputs: Sequence[Layout], options: rules.Options, _out: Layout | Non
     """The operator's result, in the layout that PyTorch would give it."""
     result, (shape, strides, dtype, _) = rules.result(inputs, options, None), inputs[0]
     is_last = _suggests_channels_last(shape, strides)
+    if not is_last and result.strides[-1] == 1:
+        return result
     return dense(result.shape, dtype, channels_last_order(len(shape)) if is_last else None)
 
 
@@ -93,7 +95,7 @@ _DROP_IN = replace(INTERPOLATE, result=_result)
 
 def _suggests_channels_last(shape: Sequence[int], strides: Sequence[int]) -> bool:
     """PyTorch's rule, by which the strides of axes of length 1 count too, as in a 1×1 image."""
-    if len(shape) not in _CHANNELS_LAST or strides[1] == 0:
+    if len(shape) not in _CHANNELS_LAST or strides[1] == 0 or strides[1] > strides[-1]:
         return False
     span = 0
     for axis in reversed(channels_last_order(len(shape))):

@@ -77,7 +77,7 @@ def _keeps_channels_last(layout: Layout) -> bool:
     shape = layout.shape
     if len(shape) not in (4, 5) or 0 in shape:
         return False
-    if shape[1] > 1 and max(shape[2:]) > 1:
+    if shape[1] > 1 and (shape[-1] > 1 or max(shape[2:]) > 1):
         return is_channels_last(layout)
     # One channel or one pixel lies the same way in both layouts. Like PyTorch, take the strides of
     # the axes of length one as a sign of which was meant.
