@@ -120,8 +120,8 @@ def test_transposed_inputs_at_every_alignment(cuda_backend, dtype, other):
         step = rng.choice([1, 2, 4, 8, 8])
         channels, first, width = (step * rng.integers(12 // step + 1, 150 // step, 3)).tolist()
         lead = int(rng.choice([0, 0, 1, 2, 4]))
-        turned = draw(rng, (2, channels, 1, width), dtype, (0, 2, 3, 1), lead)
-        arrays = [draw(rng, (2, first, 1, width), other), turned]
+        transposed = draw(rng, (2, channels, 1, width), dtype, (0, 2, 3, 1), lead)
+        arrays = [draw(rng, (2, first, 1, width), other), transposed]
         result = kl.cat(arrays, 1, backend=cuda_backend, config={"staged": 1})
         np.testing.assert_array_equal(result, np.concatenate(arrays, 1))
 

@@ -122,7 +122,7 @@ def test_kernels_with_64_bit_indices(cuda_backend, staged):
 @pytest.mark.gpu
 @pytest.mark.huge
 @pytest.mark.parametrize(
-    ("shape", "dim", "step", "is_turned"),
+    ("shape", "dim", "step", "is_transposed"),
     [
         ((32769, 32768), 1, 1, False),
         ((32769, 32767), 1, 1, False),
@@ -132,14 +132,14 @@ def test_kernels_with_64_bit_indices(cuda_backend, staged):
         ((65537, 32769), 1, 1, True),
     ],
 )
-def test_offsets_past_2_to_the_31_and_32(shape, dim, step, is_turned):
+def test_offsets_past_2_to_the_31_and_32(shape, dim, step, is_transposed):
     torch = pytest.importorskip("torch")
 
     def draw(rows, columns):
         return torch.randint(-128, 128, (rows, columns), dtype=torch.int8, device="cuda")
 
     first = draw(shape[0], step * shape[1])[:, ::step]
-    second = draw(*shape[::-1]).T if is_turned else draw(*shape)
+    second = draw(*shape[::-1]).T if is_transposed else draw(*shape)
     halves = torch.from_dlpack(kl.cat([first, second], dim)).chunk(2, dim)
     assert torch.equal(halves[0], first)
     assert torch.equal(halves[1], second)

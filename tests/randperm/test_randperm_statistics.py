@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from kernellab.ops.randperm.reference import ranked, walked
-from kernellab.ops.randperm.rules import MOST_RANKED, network
+from kernellab.ops.randperm.rules import MAX_RANKED, network
 
 MOST_Z = 4.5
 BINS = 16
@@ -20,7 +20,7 @@ SIZES = (257, 289, 511, 512, 1024, 1025, 10_000, 65_536, 100_003)
 
 def permutations(n, count, round_pairs=None, indices=None):
     seeds = np.arange(count, dtype=np.uint64)
-    if n <= MOST_RANKED:
+    if n <= MAX_RANKED:
         return ranked(n, seeds)
     shape = network(n)
     return walked(n, seeds, shape._replace(round_pairs=round_pairs or shape.round_pairs), indices)

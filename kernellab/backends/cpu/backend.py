@@ -34,7 +34,7 @@ _SANITIZER_FLAGS = (
     "--param=asan-instrumentation-with-call-threshold=0", "--param=asan-use-after-return=0",
 )  # fmt: skip
 _USES_OPENMP = re.compile(r'\bpragma\s+omp\b|_Pragma\s*\(\s*"omp\b|[<"]omp\.h[>"]')
-_MOST_IDLE_BYTES = 512 << 20
+_MAX_IDLE_BYTES = 512 << 20
 _BYTE = np.dtype(np.uint8)
 
 _pools: list[ctypes.c_char] = []
@@ -78,7 +78,7 @@ class CpuBackend(Backend):
         native.compiler()
         self.target = target
         self._sanitize = sanitize
-        self._memory = MemoryPool(min(_MOST_IDLE_BYTES, self.memory_bytes // 8))
+        self._memory = MemoryPool(min(_MAX_IDLE_BYTES, self.memory_bytes // 8))
 
     def build(self, unit: Unit) -> Program:
         uses_openmp = bool(_USES_OPENMP.search(unit.source.text))

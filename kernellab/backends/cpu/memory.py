@@ -15,14 +15,14 @@ import numpy as np
 from kernellab.backends.layout import HostArray
 
 SMALLEST_POOLED_BYTES = 1 << 20
-_MOST_IDLE_BLOCKS = 16
+_MAX_IDLE_BLOCKS = 16
 
 
 class MemoryPool:
-    """Keeps up to `most_idle_bytes` of freed blocks, and drops the oldest first."""
+    """Keeps up to `max_idle_bytes` of freed blocks, and drops the oldest first."""
 
-    def __init__(self, most_idle_bytes: int) -> None:
-        self._most_idle_bytes = most_idle_bytes
+    def __init__(self, max_idle_bytes: int) -> None:
+        self._max_idle_bytes = max_idle_bytes
         self._reset()
         os.register_at_fork(after_in_child=self._reset)
 
@@ -64,11 +64,11 @@ class MemoryPool:
 
     def _give_back(self, block: mmap.mmap) -> None:
         # The garbage collector may call this while this very thread holds the lock.
-        if len(block) > self._most_idle_bytes or not self._lock.acquire(blocking=False):
+        if len(block) > self._max_idle_bytes or not self._lock.acquire(blocking=False):
             return
         try:
             self._idle.append(block)
-            while len(self._idle) > _MOST_IDLE_BLOCKS or self.idle_bytes > self._most_idle_bytes:
+            while len(self._idle) > _MAX_IDLE_BLOCKS or self.idle_bytes > self._max_idle_bytes:
                 del self._idle[0]
         finally:
             self._lock.release()

@@ -18,10 +18,10 @@ struct Axis {
   long long out_stride;
 };
 
-using Axes = Each<Axis, RANK>;
+using Axes = ArrayOf<Axis, RANK>;
 
 __global__ void gather(void* out, IN_PLACE Addresses inputs, IN_PLACE Starts starts,
-                       IN_PLACE Buckets buckets, int bucket_shift, IN_PLACE Each<Piece> pieces,
+                       IN_PLACE Buckets buckets, int bucket_shift, IN_PLACE ArrayOf<Piece> pieces,
                        const Axes axes, int joined_axis, Index count) {
   const Index first = (Index)blockIdx.x * blockDim.x * UNROLL + threadIdx.x;
   const int joined = RANK == 2 ? 1 : joined_axis;

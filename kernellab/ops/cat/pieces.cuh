@@ -13,17 +13,17 @@ using Index = INDEX;
 #define IN_PLACE const
 #endif
 
-template <class Item, int kCount = CAPACITY> struct Each {
+template <class Item, int kCount = CAPACITY> struct ArrayOf {
   Item of[kCount];
 };
 
 constexpr bool kIsFew = CAPACITY <= 8;
 
-using Addresses = Each<const void*>;
+using Addresses = ArrayOf<const void*>;
 // Where each input starts along the joined axis. The entries past the last input hold the end.
-using Starts = Each<Index, CAPACITY + 1>;
+using Starts = ArrayOf<Index, CAPACITY + 1>;
 // The input that holds each multiple of 2^bucket_shift along the joined axis.
-using Buckets = Each<unsigned short, kIsFew ? 1 : CAPACITY>;
+using Buckets = ArrayOf<unsigned short, kIsFew ? 1 : CAPACITY>;
 
 // The input that holds position `along`.
 __device__ __forceinline__ int find(Index along, const Starts& starts, const Buckets& buckets,

@@ -43,7 +43,7 @@ __device__ __forceinline__ void deal(Element* tile, Index tile_size, const Vecto
 
 __global__ void staged(void* whole_out, IN_PLACE Addresses inputs, IN_PLACE Starts starts,
                        IN_PLACE Buckets buckets, int bucket_shift,
-                       IN_PLACE Each<kl::Divisor> widths, int pieces, Index height,
+                       IN_PLACE ArrayOf<kl::Divisor> widths, int pieces, Index height,
                        kl::Divisor out_width, Index out_offset, int tile_size, int team_shift) {
   extern __shared__ unsigned long long shared_words[];
   Element* tile = (Element*)shared_words;

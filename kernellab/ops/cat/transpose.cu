@@ -1,4 +1,4 @@
-// Idea: when an input runs along another axis than the output, turn it round in shared memory.
+// Idea: when an input runs along another axis than the output, transpose it in shared memory.
 // Mapping: a block moves one square tile. Its warps read down the tile, then write across it.
 // Traffic: each byte is read once and written once, both coalesced.
 // Needs: blocks of BLOCK threads, and tiles of SIDE by SIDE. With LANES above 1, both arrays' runs
@@ -15,7 +15,7 @@ constexpr int kPacksPerLine = SIDE / LANES, kLinesPerStep = BLOCK / kPacksPerLin
 constexpr int kSteps = SIDE / kLinesPerStep;
 
 __global__ void transpose(void* whole_out, const void* whole_source, const Plane plane) {
-  __shared__ Target turned[SIDE][kPitch];
+  __shared__ Target tile[SIDE][kPitch];
   __shared__ Tile located;
   if (threadIdx.x == 0) locate(located, blockIdx.x, plane);
   __syncthreads();  // one thread does the divisions for all
@@ -35,7 +35,7 @@ __global__ void transpose(void* whole_out, const void* whole_source, const Plane
   for (int step = 0; step < kSteps; ++step)
 #pragma unroll
     for (int lane = 0; lane < LANES; ++lane)
-      turned[step * kLinesPerStep + line][place + lane] = convert(loaded[step].lanes[lane]);
+      tile[step * kLinesPerStep + line][place + lane] = convert(loaded[step].lanes[lane]);
   __syncthreads();  // each warp now reads what the others wrote
 
   Target* out = (Target*)whole_out + located.out_offset + place * plane.across.out_stride;
@@ -44,7 +44,7 @@ __global__ void transpose(void* whole_out, const void* whole_source, const Plane
     const int down = step * kLinesPerStep + line;
     kl::Pack<Target, LANES> pack;
 #pragma unroll
-    for (int lane = 0; lane < LANES; ++lane) pack.lanes[lane] = turned[place + lane][down];
+    for (int lane = 0; lane < LANES; ++lane) pack.lanes[lane] = tile[place + lane][down];
     if (down < tile_down && place < tile_across)
       kl::store_pack(out + down * plane.down.out_stride, pack);
   }

@@ -193,8 +193,8 @@ static py::Object layouts(PyObject* const* arguments) {
     const py::Object layout(
         PyObject_CallFunctionObjArgs(new_tuple, layout_type, (PyObject*)fields, nullptr));
     // They hold no cycle, and thousands of them would keep the garbage collector busy.
-    for (PyObject* each : {(PyObject*)shape, (PyObject*)strides, (PyObject*)layout})
-      if (rank) PyObject_GC_UnTrack(each);
+    for (PyObject* part : {(PyObject*)shape, (PyObject*)strides, (PyObject*)layout})
+      if (rank) PyObject_GC_UnTrack(part);
     if (PyList_Append(found, layout)) throw py::Error();
   }
   return py::share(found);

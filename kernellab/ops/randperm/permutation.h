@@ -5,7 +5,7 @@
 
 using Bits64 = unsigned long long;
 
-constexpr int kMostRanked = 256;
+constexpr int kMaxRanked = 256;
 
 struct Network {
   unsigned low_bits, high_count, round_pairs;

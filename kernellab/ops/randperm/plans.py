@@ -1,6 +1,5 @@
 """Plans `randperm`: one launch, which takes the output and the seed with each call."""
 
-import struct
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,7 +12,7 @@ from kernellab.backends.launch import MAX_CPU_THREADS, OPEN
 from kernellab.backends.layout import Layout
 from kernellab.ops.dispatch import Config, Plan, settings
 from kernellab.ops.divisor import ceil_div
-from kernellab.ops.randperm.rules import MOST_RANKED, Options, network
+from kernellab.ops.randperm.rules import MAX_RANKED, Network, Options, network
 
 _GPU_KERNEL = Kernel("randperm.cu", "randperm")
 _CPU_KERNEL = Kernel("randperm.cpp", "randperm")
@@ -30,8 +29,8 @@ def plan_gpu(
     # On an H100, eight elements a thread were fastest once the GPU was full. Until then, what
     # counts is how long one thread takes.
     items = chosen.get("items", 8 if n > _FULL_MULTIPROCESSOR * backend.multiprocessors else 1)
-    block = chosen.get("block", MOST_RANKED if n <= MOST_RANKED else 128)
-    grid = 1 if n <= MOST_RANKED else ceil_div(n, block * items)
+    block = chosen.get("block", MAX_RANKED if n <= MAX_RANKED else 128)
+    grid = 1 if n <= MAX_RANKED else ceil_div(n, block * items)
     defines = {**_types(out), "ITEMS": items}
     return Plan(
         prepare_launch(
@@ -50,8 +49,8 @@ def plan_cpu(
 
 
 def _arguments(out: Layout) -> tuple[Any, ...]:
-    shape = network(out.size) if out.size > MOST_RANKED else (0, 0, 0)
-    return OPEN, OPEN, out.size, out.strides[0], struct.pack("=3I", *shape)
+    shape = network(out.size) if out.size > MAX_RANKED else Network(0, 0, 0)
+    return OPEN, OPEN, out.size, out.strides[0], shape._asdict()
 
 
 def _types(out: Layout) -> dict[str, Any]:

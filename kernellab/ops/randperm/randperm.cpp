@@ -17,11 +17,11 @@ constexpr int kBatch = 128;
 constexpr long long kBatchesPerThread = 128;
 
 void randperm(ELEMENT* out, Bits64 seed, Bits64 n, long long stride, const Network network) {
-  Bits64 keys[kMostRanked];
-  const unsigned key_count = n <= kMostRanked ? n : 2 * network.round_pairs;
+  Bits64 keys[kMaxRanked];
+  const unsigned key_count = n <= kMaxRanked ? n : 2 * network.round_pairs;
   for (unsigned number = 0; number < key_count; ++number) keys[number] = key_of(seed, n, number);
 
-  if (n <= kMostRanked) {
+  if (n <= kMaxRanked) {
     for (int index = 0; index < (int)n; ++index)
       out[index * stride] = (ELEMENT)(ROUTE)rank_of(keys, n, index);
     return;

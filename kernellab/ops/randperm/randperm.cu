@@ -7,13 +7,13 @@
 
 __global__ void randperm(ELEMENT* out, Bits64 seed, Bits64 n, long long stride,
                          const Network network) {
-  __shared__ Bits64 keys[kMostRanked];
-  const unsigned key_count = n <= kMostRanked ? n : 2 * network.round_pairs;
+  __shared__ Bits64 keys[kMaxRanked];
+  const unsigned key_count = n <= kMaxRanked ? n : 2 * network.round_pairs;
   for (unsigned number = threadIdx.x; number < key_count; number += blockDim.x)
     keys[number] = key_of(seed, n, number);
   __syncthreads();  // every thread reads keys that others wrote
 
-  if (n <= kMostRanked) {
+  if (n <= kMaxRanked) {
     for (int index = threadIdx.x; index < n; index += blockDim.x)
       out[index * stride] = (ELEMENT)(ROUTE)rank_of(keys, n, index);
     return;

@@ -3,14 +3,14 @@
 import numpy as np
 
 from kernellab.backends.layout import HostArray
-from kernellab.ops.randperm.rules import MOST_RANKED, Network, Options, network
+from kernellab.ops.randperm.rules import MAX_RANKED, Network, Options, network
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
 
 def reference(options: Options, out: HostArray, seed: int) -> None:
     n, seeds = options[0], np.array([seed], np.uint64)
-    out[...] = (ranked(n, seeds) if n <= MOST_RANKED else walked(n, seeds, network(n)))[0]
+    out[...] = (ranked(n, seeds) if n <= MAX_RANKED else walked(n, seeds, network(n)))[0]
 
 
 def ranked(n: int, seeds: HostArray) -> HostArray:

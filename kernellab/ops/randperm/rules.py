@@ -15,10 +15,10 @@ Options = tuple[int, DType | None]
 """n, and the dtype if the caller stated one."""
 
 # Feistel networks mix tiny domains slowly, so up to this n the result is the ranks of random keys.
-MOST_RANKED = 256
+MAX_RANKED = 256
 # The network's two digits must each fit in 31 bits.
-_MOST_N = 1 << 61
-_LEAST_ROUND_PAIRS = 6
+_MAX_N = 1 << 61
+_MIN_ROUND_PAIRS = 6
 _SIGNIFICAND_BITS = {"bfloat16": 8, "float16": 11, "float32": 24, "float64": 53}
 
 
@@ -37,7 +37,7 @@ def network(n: int) -> Network:
     smaller the digits, the more rounds.
     """
     low_bits = (n - 1).bit_length() // 2
-    return Network(low_bits, -(-n >> low_bits), max(-(-64 // low_bits), _LEAST_ROUND_PAIRS))
+    return Network(low_bits, -(-n >> low_bits), max(-(-64 // low_bits), _MIN_ROUND_PAIRS))
 
 
 def result(_inputs: Sequence[Layout], options: Options, out: Layout | None) -> Layout:
@@ -56,4 +56,4 @@ def result(_inputs: Sequence[Layout], options: Options, out: Layout | None) -> L
 def _largest_n(dtype: DType) -> int:
     """One more than the end of the unbroken run of whole numbers that `dtype` holds."""
     bits = _SIGNIFICAND_BITS.get(dtype.name)
-    return min((1 << bits if bits else int(np.iinfo(dtype).max)) + 1, _MOST_N)
+    return min((1 << bits if bits else int(np.iinfo(dtype).max)) + 1, _MAX_N)

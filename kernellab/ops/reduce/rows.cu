@@ -64,8 +64,9 @@ __global__ void __launch_bounds__(kMaxThreads, 1)
   const Offsets at = kept.locate(is_active ? output : 0);
 
   Acc total = kIdentity;
-  const Runs each = {run_packs, run_length, pack_stride, runs, starts};
-  if (is_active) total = fold_runs(x + origin + at.in, each, split * lanes + lane, splits * lanes);
+  const Runs all_runs = {run_packs, run_length, pack_stride, runs, starts};
+  if (is_active)
+    total = fold_runs(x + origin + at.in, all_runs, split * lanes + lane, splits * lanes);
 
   // A loop, so that the last block's second pass runs instructions that are in the cache already.
 #pragma unroll 1

@@ -26,7 +26,7 @@ def parse(name: str, dim: Any, keepdim: Any, dtype: Any) -> Options:
     elif type(dim) is int:
         dims = (dim,)
     elif isinstance(dim, (tuple, list, range)) or getattr(dim, "ndim", 0) > 0:
-        dims = tuple([whole_number("dim", each) for each in dim])
+        dims = tuple([whole_number("dim", item) for item in dim])
     else:
         dims = (whole_number("dim", dim),)
     if keepdim not in (False, True):

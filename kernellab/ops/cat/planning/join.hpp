@@ -129,10 +129,10 @@ struct Join {
 
   // Calls `plan` on the fewest joins of at most `capacity` pieces, all of about one size.
   template <class Plan> void in_batches(Size capacity, Plan plan) {
-    const Size count = pieces.size(), each = ceil_div(count, ceil_div(count, capacity));
+    const Size count = pieces.size(), size = ceil_div(count, ceil_div(count, capacity));
     if (count <= capacity) return plan(*this);
-    for (Size first = 0; first < count; first += each) {
-      Join batch(*this, &pieces[first], min(each, count - first));
+    for (Size first = 0; first < count; first += size) {
+      Join batch(*this, &pieces[first], min(size, count - first));
       plan(batch);
     }
   }
