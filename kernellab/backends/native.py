@@ -43,7 +43,7 @@ def target_macros(target_flags: Sequence[str]) -> str:
 
 @cache
 def _ask(command: tuple[str, ...], *flags: str) -> str:
-    return _run([*command, *flags], "the compiler's self-description")
+    return run([*command, *flags], "the compiler's self-description")
 
 
 def build_library(text: str, flags: Sequence[str], what: str) -> bytes:
@@ -59,7 +59,7 @@ def compile_library(text: str, flags: Sequence[str], what: str) -> bytes:
         main, headers = split_sections(text)
         for name, contents in {source.name: main, **headers}.items():
             Path(folder, name).write_text(contents, encoding="utf-8")
-        _run([*compiler(), *COMMON_FLAGS, str(source), *flags, "-o", str(library)], what)
+        run([*compiler(), *COMMON_FLAGS, str(source), *flags, "-o", str(library)], what)
         return library.read_bytes()
 
 
@@ -74,7 +74,7 @@ def load_library(image: bytes, mode: int = ctypes.DEFAULT_MODE) -> ctypes.CDLL:
             raise CompileError(f"the compiled kernel cannot be loaded: {error}") from None
 
 
-def _run(command: Sequence[str], what: str) -> str:
+def run(command: Sequence[str], what: str) -> str:
     try:
         done = subprocess.run(
             command, capture_output=True, text=True, errors="replace", timeout=_COMPILE_LIMIT_S

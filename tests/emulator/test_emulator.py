@@ -131,7 +131,7 @@ def test_each_block_may_wait_for_the_one_before(launch, cuda_backend):
     [
         ("out[t - 1] = 1;", r"thread 0 of block 0 writes `out\[-1\]`, but .* are 0 to 63"),
         ("out[t + (1ll << 40)] = 1;", "belongs to no argument"),
-        ("*(int*)(size_t)(4 * t) = 1;", "belongs to a null pointer"),
+        ("**(int**)out = 1;", "belongs to a null pointer"),
         ("memset(out, 0, 260);", r"out of bounds.*\n.*`out\[64\]`"),
         ("struct Big { int v[9]; }; [](Big b, int* o) { *o = b.v[8]; }(((Big*)out)[7], out);",
          "out of bounds"),
@@ -139,10 +139,11 @@ def test_each_block_may_wait_for_the_one_before(launch, cuda_backend):
         ("__shared__ int never; out[t] = never;", "uninitialised"),
         ("__shared__ int unread[8]; unread[t] = t;", "out of bounds"),
         ("/* one\ntwo */\nout[t + 64] = 1;", "kernel.cu:6: out of bounds"),
-        ("out[t] = [](int n) -> int { if (n) return 1; }(t);", "without returning"),
+        ("struct F { static int f(int n) { if (n) return 1; } }; out[t] = F::f(t);",
+         "without returning"),
         ("out[t] = 5 / out[t];", "kernel.cu:4: division by zero"),
         ("assert(t < 7);", r"thread 7 of block 0 stops: assert\(t < 7\) failed"),
-        ("((void (*)())(size_t)(out[t] + 8))();", "crash"),
+        ("((void (*)())(size_t)(out[t] + 8))();", "address 0x8, which is no function"),
         ("struct R { static int f(volatile int n) { return n ? f(n + 1) + n : 0; } };"
          "out[t] = R::f(1);", "endless recursion"),
         ("if (t == 0) *out = 0; atomicAdd(out, 1);", "race"),
@@ -200,9 +201,9 @@ def test_a_large_struct_and_awkward_macros(launch, cuda_backend):
 
 
 def test_a_gpus_limits_hold(launch):
-    with pytest.raises(ValueError, match=r"__launch_bounds__\(32\), but its block has 64"):
+    with pytest.raises(ValueError, match=r"at most 32 threads per block.*got 64"):
         launch("__global__ void __launch_bounds__(4 * (3 + 5)) k() {}", block=64)
-    body = "__shared__ int s[SIZE]; s[t] = t; out[t] = s[t];"
+    body = "__shared__ int s[SIZE]; s[t] = t; __syncthreads(); out[t] = s[t ^ 1];"
     with pytest.raises(CompileError, match="must be dynamic"):
         launch(kernel(body), ints(), defines={"SIZE": 12289})
     with pytest.raises(ValueError, match="bytes of shared memory per block"):
@@ -214,20 +215,10 @@ def test_printf_reaches_python(launch, capsys):
     assert capsys.readouterr().out == "0: 0.0\n1: 0.5\n"
 
 
-@pytest.mark.parametrize(
-    ("body", "before", "feature"),
-    [
-        ('asm volatile("mov.u32 %0, %%laneid;" : "=r"(t)); out[t] = 1;', "", "4: k uses inline"),
-        ("", "#include <mma.h>", "tensor cores"),
-        ("cooperative_groups::this_grid().sync();", "#include <cooperative_groups.h>", "the grid"),
-        ("out[t] = __vabs4(t);", "", "__vabs4"),
-    ],
-)  # fmt: skip
-def test_what_cannot_run_is_named(launch, body, before, feature):
-    if feature == "__vabs4":
-        pytest.importorskip("cuda.bindings")
-    with pytest.raises(UnsupportedError, match=feature):
-        launch(kernel(body, before), ints())
+def test_what_cannot_run_is_named(launch):
+    body = 'asm volatile("stacksave.u64 %0;" : "=l"(*(long*)out));'
+    with pytest.raises(UnsupportedError, match=r"kernel\.cu:4: k uses `stacksave\.u64`"):
+        launch(kernel(body), ints())
 
 
 def test_a_typo_is_a_compile_error(launch):
@@ -242,10 +233,10 @@ def test_an_endless_loop_times_out(launch, monkeypatch, loop):
         launch(kernel(loop), ints())
 
 
-def test_waiting_for_a_later_block_is_unsupported(launch, monkeypatch):
-    monkeypatch.setattr(runtime, "BLOCK_LIMIT_S", 0.1)
-    with pytest.raises(UnsupportedError, match="later block"):
-        launch(kernel("atomicAdd(out, 1); while (atomicAdd(out, 0) < 64) {}"), ints(), grid=2)
+def test_a_block_may_wait_for_later_ones(launch, cuda_backend):
+    body = "atomicAdd(out, 1); while (atomicAdd(out, 0) < 32 * 40) {}"
+    launch(kernel(body), out := ints(), grid=40, backend=cuda_backend)
+    assert out[0] == 32 * 40
 
 
 def test_ctrl_c_stops_a_kernel(launch):

@@ -36,7 +36,7 @@ BUGS = {
         ("row < rows && start", "start", BOUNDS, "a", "a[row"),
         ("start + ty < inner && ", "", BOUNDS, "b", "b[(start"),
         ("total = 0;", "total = 0; if (row >= rows) return;", UNWRITTEN, "b_tile", "+="),
-        ("__syncthreads();  // Both tiles are loaded.", "if (tx) __syncthreads();", RACE, "a_tile",
+        ("__syncthreads();  // Both tiles are loaded.", "if (tx) __syncthreads();", RACE, "b_tile",
          "total +="),
     ],
     "histogram": [
@@ -59,7 +59,7 @@ BUGS = {
         ("const float4*>(x)[i]", "const float4*>(x + 1)[i]", "misaligned access", "x", "float4 v"),
         ("__threadfence();", "", RACE, "partials", "__ldcg"),
         ("__threadfence();", "__threadfence_block();", RACE, "partials", "__ldcg"),
-        ("== gridDim.x - 1", "== gridDim.x - 2", RACE, "finished", "*finished = 0"),
+        ("== gridDim.x - 1", "== gridDim.x - 2", RACE, "partials", "partials[blockIdx.x]"),
         ("t < blockDim.x / 32 ? of_warp[t] : best", "of_warp[t]", UNWRITTEN, "of_warp", "t < 32"),
         ("if (t < 32) best", "if (t < 16) best", "warp deadlock", None, "__shfl_xor_sync"),
         ("0xffffffff", "0xffff", "wrong warp mask", None, "__shfl_xor_sync"),

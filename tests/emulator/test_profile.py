@@ -27,7 +27,7 @@ def tally(launch, classics, blocks, trace_limit=0):
     return launches[0]
 
 
-@pytest.mark.parametrize("name", [n for n in COUNTERS["cases"]() if n != "float4 by field"])
+@pytest.mark.parametrize("name", COUNTERS["cases"]())
 def test_the_model_agrees_with_recorded_hardware_counters(name):
     recorded = json.loads(COUNTERS["RECORD"].read_text())["counters"][name]
     assert COUNTERS["model"](COUNTERS["cases"]()[name]) == pytest.approx(recorded, rel=0.1)

@@ -1,59 +1,79 @@
-"""The emulator as a back end: NumPy arrays, and CUDA kernels compiled for the host."""
+"""The emulator as a back end: NumPy arrays, and CUDA kernels interpreted from their PTX."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
+from kernellab.backends import nvrtc
 from kernellab.backends.base import Backend, Program, Stream, Unit
 from kernellab.backends.emulator import build, profile, runtime
 from kernellab.backends.emulator.findings import Diagnosis
-from kernellab.backends.emulator.memory import Region, array_region, set_apart
+from kernellab.backends.emulator.memory import array_region, tag_pointers
 from kernellab.backends.emulator.module import Module
-from kernellab.backends.emulator.records import Space
+from kernellab.backends.emulator.runtime import Mode
 from kernellab.backends.launch import Launch
-from kernellab.backends.parameters import packer
-from kernellab.backends.signature import decode
 from kernellab.errors import CompileError
 
+ARCHITECTURE = "sm_90"
 _MAX_STATIC_SHARED_BYTES = 48 * 1024
 
+# The optimiser hides unset variables, overruns of local arrays and skipped barriers. So each launch
+# starts with a rehearsal of the debug build, which stops after a few milliseconds.
+_REHEARSAL = Mode(instruction_budget=300_000, is_rehearsal=True)
+_OF_THE_DEBUG_BUILD_ALONE = ("unsupported", "time-out", "stack overflow")
 
-class EmulatedProgram(Program):
+
+class EmulatedProgram(nvrtc.PtxProgram):
     def __init__(self, unit: Unit) -> None:
-        self.module = Module(build.compile_for_host(unit), unit.source)
-        super().__init__(unit, decode(self.module.parameter_codes(), unit.source.text, unit.name))
-        self._dynamic_name = build.dynamic_shared_name(unit)
+        super().__init__(unit, ARCHITECTURE, emulated=True)
+        self.module = Module(self.compiled.ptx, self.compiled.symbol, unit.source)
         if self.module.static_shared_bytes > _MAX_STATIC_SHARED_BYTES:
             raise CompileError(
                 f"{unit.name} declares {self.module.static_shared_bytes} bytes of shared memory; "
                 f"past {_MAX_STATIC_SHARED_BYTES} it must be dynamic (extern __shared__)"
             )
 
+    @cached_property
+    def debug_module(self) -> Module | None:
+        try:
+            ptx = nvrtc.debug_ptx(self.unit, ARCHITECTURE)
+            return Module(ptx, self.compiled.symbol, self.unit.source, self.module) if ptx else None
+        except CompileError:  # Some inline PTX needs the optimiser to make its operands constant.
+            return None
+
+    def write_variable(self, symbol: str, data: bytes, stream: Stream = 0) -> None:
+        self.module.write_variable(symbol, data)
+
     def run(self, launch: Launch, packed: bytes, values: Sequence[Any], stream: Stream) -> None:
         launch.check_shared(self.module.static_shared_bytes)
-        arrays = [array_region(*each) for each in launch.arrays(values)]
-        layout = packer(self.parameters)
-        fields = list(layout.unpack(packed))
-        slots = [n for n, each in enumerate(self.parameters) if each.is_pointer and fields[n]]
-        if len(arrays) > len(slots):
-            # Some are reached by an address in a table, so none can move.
-            self._execute(launch, packed, arrays)
-            return
-        with set_apart(arrays) as copies:
-            for slot, copy in zip(slots, copies, strict=True):
-                fields[slot] = copy.start + copy.origin
-            self._execute(launch, layout.pack(*fields), copies)
+        geometry = launch.geometry
+        if self.entry.cluster:
+            x, y, z = self.entry.cluster
+            geometry = geometry._replace(cluster=(x, y, z))
+        arrays = [array_region(*named) for named in launch.arrays(values)]
+        if not any(array.name.startswith("reached[") for array in arrays):
+            packed, arrays = tag_pointers(packed, arrays)
 
-    def _execute(self, launch: Launch, packed: bytes, arrays: list[Region]) -> None:
-        regions = arrays + self.module.regions()
-        dynamic = runtime.dynamic_shared_address(), launch.geometry.shared
-        regions.append(Region(self._dynamic_name, *dynamic, Space.SHARED, True))
-        recorder = profile.current.recorder
-        limits = recorder.limits() if recorder else None
-        outcome = runtime.execute(self.module, launch.geometry, packed, regions, limits)
-        if outcome.timed_out or outcome.report.problem:
-            raise Diagnosis(launch, self.module, regions, outcome).error()
-        if recorder:
-            recorder.add(launch, self.module, regions, outcome)
+        def execute(module: Module, mode: Mode) -> runtime.Outcome:
+            multiprocessors = launch.backend.multiprocessors
+            outcome = runtime.execute(
+                module.handle, geometry, multiprocessors, packed, arrays, mode
+            )
+            found = outcome.report["finding"]
+            if found and not (mode.is_rehearsal and found["kind"] in _OF_THE_DEBUG_BUILD_ALONE):
+                regions = arrays + module.regions(geometry.shared)
+                raise Diagnosis(launch, module, regions, found).error()
+            return outcome
+
+        if recorder := profile.current.recorder:
+            outcome = execute(self.module, recorder.mode())
+            recorder.add(
+                launch, self.module, arrays + self.module.regions(geometry.shared), outcome
+            )
+            return
+        if self.debug_module:
+            execute(self.debug_module, _REHEARSAL)
+        execute(self.module, Mode())
 
 
 class EmulatorBackend(Backend):
@@ -64,10 +84,10 @@ class EmulatorBackend(Backend):
     max_shared_bytes = 227 * 1024
 
     def build(self, unit: Unit) -> Program:
-        runtime.library()
         return EmulatedProgram(unit)
 
 
 def open_backend() -> Backend:
     build.check_compiler()
+    nvrtc.version()
     return EmulatorBackend()

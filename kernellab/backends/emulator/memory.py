@@ -1,17 +1,18 @@
-"""The memory that a launch may touch, laid out so that a stray index lands in none of it."""
+"""The memory that a launch may touch. interpreter/addresses.h says what an address's bits mean."""
 
-import ctypes
-import mmap
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from typing import NamedTuple
+
+import numpy as np
 
 from kernellab.backends.emulator.records import Space
 from kernellab.backends.layout import HostArray, host_address, host_layout
 
-GAP_BYTES = 8 << 20
-# A larger array stays where it is, since a launch may touch little of it.
-_MOST_MOVED_BYTES = 64 << 20
+TAG_SHIFT = 48
+HOST_BITS = (1 << TAG_SHIFT) - 1
+SHARED_WINDOW = 1 << 60
+SHARED_RANK_BITS = 0xFF << 24
+_TAGS = 255
 
 
 class Region(NamedTuple):
@@ -44,29 +45,23 @@ def merge(regions: Sequence[Region]) -> list[Region]:
     return spans
 
 
-@contextmanager
-def set_apart(regions: Sequence[Region]) -> Iterator[list[Region]]:
-    """Copies that lie far from each other, with the same overlaps and alignment.
+def tag_pointers(packed: bytes, arrays: Sequence[Region]) -> tuple[bytes, list[Region]]:
+    """Marks each array's pointer among the parameters, in bits that no address uses.
 
-    NumPy puts small arrays side by side, where an index one row too far reads the next argument.
-    What the kernel wrote is copied back unless it failed.
+    NumPy puts small arrays side by side, where an index one row too far would read the next
+    argument. With its tag, it reads nothing. If any array is reached in some other way, such as
+    by an offset from another, none is tagged.
     """
-    spans = [span for span in merge(regions) if span.size <= _MOST_MOVED_BYTES]
-    length = GAP_BYTES + sum(span.size + mmap.PAGESIZE + GAP_BYTES for span in spans)
-    with mmap.mmap(-1, length, mmap.MAP_PRIVATE) as arena:
-        free, moves = ctypes.addressof(ctypes.c_char.from_buffer(arena)) + GAP_BYTES, []
-        for span in spans:
-            start = free + (span.start - free) % mmap.PAGESIZE
-            ctypes.memmove(start, span.start, span.size)
-            moves.append((span, start - span.start))
-            free = start + span.size + GAP_BYTES
-
-        def moved(region: Region) -> Region:
-            homes = (by for span, by in moves if 0 <= region.start - span.start < max(span.size, 1))
-            return region._replace(start=region.start + next(homes, 0))
-
-        copies = [moved(region) for region in regions]
-        yield copies
-        for region, copy in zip(regions, copies, strict=True):
-            if region.writeable and copy != region:
-                ctypes.memmove(region.start, copy.start, region.size)
+    words = np.frombuffer(packed, np.uint64, len(packed) // 8).tolist()
+    if not {array.start + array.origin for array in arrays} <= set(words):
+        return packed, list(arrays)
+    spans, tags = merge(arrays), {}
+    for array in arrays:
+        start = max(span.start for span in spans if span.start <= array.start)
+        # It depends on the array alone, so a pointer that one launch stores holds in the next.
+        tags[array.start + array.origin] = (
+            (start * 0x9E3779B97F4A7C15 >> 32) % _TAGS + 1
+        ) << TAG_SHIFT
+    marked = np.array([word + tags.get(word, 0) for word in words], np.uint64).tobytes()
+    tagged = [a._replace(start=a.start + tags[a.start + a.origin]) for a in arrays]
+    return marked + packed[len(marked) :], tagged

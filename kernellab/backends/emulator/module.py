@@ -1,21 +1,18 @@
-"""A kernel's loaded library: its variables from the symbol table, its lines from the debug data."""
+"""A kernel's PTX, loaded into the interpreter: its variables, and the lines of its sites."""
 
 import ctypes
-import itertools
 import re
-import subprocess
-import tempfile
 import weakref
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-from kernellab.backends import elf, native
-from kernellab.backends.emulator.memory import Region
+from kernellab.backends.emulator import runtime
+from kernellab.backends.emulator.memory import HOST_BITS, SHARED_WINDOW, Region
 from kernellab.backends.emulator.records import Space
 from kernellab.backends.sources import INCLUDE_DIR, Source
-
-_dlclose = ctypes.CDLL(None).dlclose
+from kernellab.errors import CompileError
 
 
 @dataclass(frozen=True, order=True)
@@ -29,82 +26,105 @@ class Line:
 
 
 class Module:
-    def __init__(self, image: bytes, source: Source) -> None:
-        self._image, self._source = image, source
-        self._chains: dict[int, list[Line]] = {0: []}
-        self._library = native.load_library(image)
-        weakref.finalize(self, _dlclose, ctypes.c_void_p(self._library._handle)).atexit = False
-        self._library.kl_anchor_address.restype = ctypes.c_void_p
-        self._library.kl_parameter_codes.restype = ctypes.POINTER(ctypes.c_longlong)
-        sections = [each for each in elf.sections(image) if each.flags & elf.LOADED]
-        symbols = {symbol.name: symbol for symbol in elf.symbols(image)}
-        self.entry = ctypes.cast(self._library.kl_entry, ctypes.c_void_p).value or 0
-        self.start = self.entry - symbols["kl_entry"].offset
-        self.size = max(each.address + each.size for each in sections)
-        self._anchor_offset = symbols.pop("kl_anchor").offset
-        thread_local = [each for each in symbols.values() if each.kind == elf.THREAD_LOCAL]
-        # GCC gives a shared array of a class, such as __half, a flag that says it is constructed.
-        self._guards = [each for each in thread_local if each.name.startswith("_ZGV")]
-        self._shared = [each for each in thread_local if each not in self._guards]
-        self.static_shared_bytes = sum(each.size for each in self._shared)
-        self._variables = [
-            Region(_plain(name), self.start + offset, size, Space.MODULE, True)
-            for name, kind, offset, size, writeable in symbols.values()
-            if kind == elf.OBJECT and writeable and size
-        ] + [
-            Region("constants", self.start + each.address, each.size, Space.MODULE, False)
-            for each in sections
-            if not each.flags & (elf.WRITEABLE | elf.CODE)
+    def __init__(self, ptx: str, symbol: str, source: Source, twin: "Module | None" = None) -> None:
+        """A debug build shares the variables of its optimised `twin`."""
+        self._source, self._twin = source, twin
+        self._is_ptx_file = source.files.get(source.path) == ptx
+        self._chains: dict[int, list[Line]] = {}
+        with runtime.interpreter() as library:
+            self.handle: int = library.kl_load(ptx.encode(), symbol.encode(), twin and twin.handle)
+            self._facts: Any = runtime.parse_answer(library.kl_answer())
+            if not self.handle:
+                line, reason = self._facts
+                where = f"{source.path}:{line}" if self._is_ptx_file else f"line {line} of its PTX"
+                raise CompileError(f"the emulator cannot read {source.path}: {where}: {reason}")
+            weakref.finalize(self, library.kl_unload, self.handle).atexit = False
+            paths = {
+                number: self._own_file(_unescaped(name)) for number, name in self._facts["files"]
+            }
+            self._files = {number: path for number, path in paths.items() if path}
+            for number in self._files:
+                library.kl_mark_users_file(self.handle, number)
+        self.static_shared_bytes: int = self._facts["static_shared_bytes"]
+        self.refused: list[tuple[str, int]] = [
+            (name, line) for name, line in self._facts["refused"]
         ]
+        """The name and PTX line of each instruction that the interpreter cannot run."""
 
-    def parameter_codes(self) -> list[int]:
-        return list(itertools.takewhile(bool, self._library.kl_parameter_codes()))
+    def write_variable(self, symbol: str, data: bytes) -> None:
+        for name, address, size, _ in self._facts["variables"]:
+            if name == symbol:
+                ctypes.memmove(address & HOST_BITS, data, min(len(data), size))
 
-    def regions(self) -> list[Region]:
-        """The module's own variables. Shared ones lie elsewhere for each host thread."""
-        base = self._library.kl_anchor_address() - self._anchor_offset
-        for guard in self._guards:
-            ctypes.memset(base + guard.offset, 1, 1)
-        return self._variables + [
-            Region(_plain(each.name), base + each.offset, each.size, space, space == Space.SHARED)
-            for symbols, space in ((self._shared, Space.SHARED), (self._guards, Space.MODULE))
-            for each in symbols
+    def regions(self, dynamic_shared_bytes: int) -> list[Region]:
+        """The module's own variables."""
+        facts = self._facts
+        regions = [
+            Region(
+                _plain(name), start, size, Space.GLOBAL if is_global else Space.CONSTANT, is_global
+            )
+            for name, start, size, is_global in facts["variables"]
+        ]
+        start, size = facts["parameters"]
+        regions.append(Region("the parameters", start, size, Space.CONSTANT, False))
+        names = {_plain(name) for name, _, size, _ in facts["shared_variables"] if not size}
+        dynamic_name = names.pop() if len(names) == 1 else "extern __shared__"
+        shared = [
+            (_plain(name), start, size)
+            for name, start, size, _ in facts["shared_variables"]
+            if size
+        ]
+        shared.append((dynamic_name, facts["dynamic_shared_start"], dynamic_shared_bytes))
+        return regions + [
+            Region(name, SHARED_WINDOW + start, size, Space.SHARED, True)
+            for name, start, size in shared
         ]
 
     def lines(self, sites: Iterable[int]) -> dict[int, list[Line]]:
         """For each site, its line in the user's files and then the lines that called it."""
         wanted = set(sites)
-        if unknown := wanted - self._chains.keys():
-            self._look_up(unknown)
+        with runtime.interpreter() as library:
+            for site in wanted - self._chains.keys():
+                statements = runtime.parse_answer(library.kl_lines(self.handle, site))
+                self._chains[site] = list(dict.fromkeys(self._chain(statements)))
         return {site: self._chains[site] for site in wanted}
 
-    def _look_up(self, sites: Iterable[int]) -> None:
-        with tempfile.NamedTemporaryFile(prefix="kernellab-", suffix=".so") as file:
-            file.write(self._image)
-            file.flush()
-            # A site is a return address, so the call is just before it.
-            listing = subprocess.run(
-                ["addr2line", "--addresses", "--inlines", "--exe", file.name],
-                input="".join(f"{site - 1:#x}\n" for site in sites),
-                capture_output=True, text=True, errors="replace", check=True,
-            ).stdout  # fmt: skip
-        for row in listing.splitlines():
-            if re.fullmatch("0x[0-9a-f]+", row):
-                chain = self._chains[int(row, 16) + 1] = []
-            elif (place := re.match(r"(.*):(\d+)", row)) and (path := self._own_file(place[1])):
-                chain.append(Line(path, int(place[2]), self._source.line(path, int(place[2]))))
+    def _chain(self, statements: list[Any]) -> list[Line]:
+        if self._is_ptx_file:
+            places = [(self._source.path, ptx_line) for ptx_line, _ in statements]
+        else:
+            inlined = (place for _, chain in statements for place in chain)
+            places = [(self._files[file], line) for file, line in inlined if file in self._files]
+        return [Line(path, number, self._source.line(path, number)) for path, number in places]
 
     def _own_file(self, reported: str) -> str | None:
         if reported.startswith(str(INCLUDE_DIR)):
             return None  # The line that calls kernellab's own helper says more.
-        # A relative name, which a kernel from a string has, comes back under the compiler's folder.
-        return next((path for path in self._source.files if reported.endswith(path)), None)
+        # A relative name, which a kernel from a string has, may come back under a folder.
+        paths = self._source.files
+        return (
+            reported
+            if reported in paths
+            else next((p for p in paths if reported.endswith(f"/{p}")), None)
+        )
+
+
+def refused_instructions(ptx: str, symbol: str | None = None) -> list[tuple[str, int]]:
+    """The name and line of each instruction that the emulator cannot run.
+
+    With a kernel's `symbol`, only that kernel and the functions that it calls count.
+    """
+    return Module(ptx, symbol or "", Source("module.ptx", ptx, {"module.ptx": ptx})).refused
+
+
+def _unescaped(name: str) -> str:
+    return name.encode().decode("unicode_escape").encode("latin-1").decode(errors="replace")
 
 
 def _plain(mangled: str) -> str:
     """A variable's own name, which ends its mangled one after its length: _ZZ4scanPfE4tile."""
     for match in re.finditer(r"(?=(\d+)([A-Za-z_].*))", mangled if mangled[:2] == "_Z" else ""):
         name, rest = match[2][: int(match[1])], match[2][int(match[1]) :]
-        if len(name) == int(match[1]) and re.fullmatch(r"E?(_\d|__\d+_)?(\.\d+)?", rest):
+        if len(name) == int(match[1]) and re.fullmatch(r"E?(_\d|__\d+_)?([._]\$?_?\d+)?", rest):
             return name
     return mangled

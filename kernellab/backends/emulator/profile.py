@@ -13,10 +13,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kernellab.backends.base import Unit
-from kernellab.backends.emulator.memory import Region
+from kernellab.backends.emulator.memory import HOST_BITS, SHARED_RANK_BITS, SHARED_WINDOW, Region
 from kernellab.backends.emulator.module import Line, Module
 from kernellab.backends.emulator.records import SECTOR_BYTES, SUMS, Operation, Space
-from kernellab.backends.emulator.runtime import Outcome, ProfileLimits
+from kernellab.backends.emulator.runtime import Mode, Outcome
 from kernellab.backends.launch import Geometry, Launch
 
 _ACCESS_BUDGET = 1 << 21
@@ -29,7 +29,7 @@ class Site:
     line: Line
     argument: str
     space: str
-    """"global" or "shared"."""
+    """"global", "shared" or "local"."""
     operation: str
     """"read", "write" or "atomic"."""
     requests: int
@@ -56,6 +56,11 @@ class LaunchProfile:
     sites: tuple[Site, ...]
     barriers: int
     warp_operations: int
+    instructions: int
+    """Of PTX, each counted once for a warp."""
+    tensor_instructions: int
+    tensor_flops: dict[str, int]
+    """By the PTX name of the inputs' type, such as "bf16"."""
     memory_bytes: int
     """Of the distinct sectors read and written: what must cross the bus if the caches are cold."""
     blocks_run: int
@@ -76,10 +81,10 @@ class Recorder:
     """How many more accesses the traces may hold."""
     launches: list[LaunchProfile] = field(default_factory=list)
 
-    def limits(self) -> ProfileLimits:
-        # A rung that launches a thousand times must not take a thousand times as long.
+    def mode(self) -> Mode:
+        # A variant that launches a thousand times must not take a thousand times as long.
         budget = max(_ACCESS_BUDGET // (1 + len(self.launches) // 4), _ACCESS_BUDGET // 16)
-        return ProfileLimits(self.trace_limit, budget)
+        return Mode(is_profiled=True, trace_limit=self.trace_limit, access_budget=budget)
 
     def add(
         self, launch: Launch, module: Module, regions: Sequence[Region], outcome: Outcome
@@ -88,32 +93,44 @@ class Recorder:
         unknown = [Line(unit.source.path, 0, "")]
         chains = module.lines(outcome.sites["site"].tolist())
         lines = {site: (chain or unknown)[0] for site, chain in chains.items()}
-        scale = math.prod(launch.geometry.grid) / report.blocks_run
+        scale = math.prod(launch.geometry.grid) / report["blocks_run"]
         counts = np.sort(outcome.sites, order="site")
         sites = []
-        for each, owner in zip(counts, _owners(regions, counts["address"]), strict=True):
+        for row, owner in zip(counts, _owners(regions, counts["address"]), strict=True):
             # Contention grows with the grid only on an address that most blocks use.
-            is_common = each["hottest_blocks"] > max(report.blocks_run / 2, 1)
+            is_common = row["hottest_blocks"] > max(report["blocks_run"] / 2, 1)
             sites.append(
                 Site(
-                    lines[each["site"]],
-                    regions[owner].name,
-                    Space(each["space"]).name.lower(),
-                    Operation(each["operation"]).name.lower(),
-                    **{name: round(int(each[name]) * scale) for name in SUMS},
-                    hottest=round(int(each["hottest"]) * (scale if is_common else 1)),
-                    width=int(each["width"]),
+                    lines[row["site"]],
+                    "local memory" if row["space"] == Space.LOCAL else regions[owner].name,
+                    Space(row["space"]).name.lower(),
+                    Operation(row["operation"]).name.lower(),
+                    **{name: round(int(row[name]) * scale) for name in SUMS},
+                    hottest=round(int(row["hottest"]) * (scale if is_common else 1)),
+                    width=int(row["width"]),
                 )
             )
         trace = _readable(outcome.trace, regions, lines)
         self.trace_limit -= len(trace)
+        tensor_flops = Counter[str]()
+        for inputs, _, flops in report["tensor_work"]:
+            tensor_flops[inputs] += round(flops * scale)
         self.launches.append(
             LaunchProfile(
-                unit, launch.geometry, tuple(sites), round(report.barriers * scale),
-                round(report.warp_operations * scale), _memory_bytes(sites, regions, scale),
-                report.blocks_run, report.cut_short, trace,
+                unit=unit,
+                geometry=launch.geometry,
+                sites=tuple(sites),
+                barriers=round(report["barriers"] * scale),
+                warp_operations=round(report["warp_operations"] * scale),
+                instructions=round(report["instructions"] * scale),
+                tensor_instructions=round(sum(work[1] for work in report["tensor_work"]) * scale),
+                tensor_flops=dict(tensor_flops),
+                memory_bytes=_memory_bytes(sites, regions, scale),
+                blocks_run=report["blocks_run"],
+                cut_short=report["cut_short"],
+                trace=trace,
             )
-        )  # fmt: skip
+        )
 
 
 class _Current(threading.local):
@@ -149,28 +166,39 @@ def _memory_bytes(sites: Sequence[Site], regions: Sequence[Region], scale: float
     return sum(min(nbytes, sizes[name]) for (name, _), nbytes in touched.items())
 
 
+def _plain_addresses(addresses: NDArray[np.uint64]) -> NDArray[np.int64]:
+    """Without an array's tag, or the rank of a block in its cluster."""
+    is_shared = addresses >> 32 == SHARED_WINDOW >> 32
+    kept = np.where(is_shared, np.uint64((1 << 63) - 1 - SHARED_RANK_BITS), np.uint64(HOST_BITS))
+    return (addresses & kept).astype(np.int64)
+
+
 def _owners(regions: Sequence[Region], addresses: NDArray[np.uint64]) -> NDArray[np.intp]:
     """For each address, the index of a region that holds it."""
-    starts, sizes = np.array([(each.start, each.size) for each in regions], np.uint64).T
+    starts, sizes = np.array([(region.start, region.size) for region in regions], np.uint64).T
+    starts, sizes = _plain_addresses(starts), sizes.astype(np.int64)
     order = np.argsort(starts, kind="stable")
     ends = (starts + sizes)[order]
     # Views may nest, so of those that start early enough take the one that reaches furthest.
     is_furthest = ends == np.maximum.accumulate(ends)
     candidates: NDArray[np.intp] = order[is_furthest]
-    return candidates[np.searchsorted(starts[candidates], addresses, side="right") - 1]
+    after = np.searchsorted(starts[candidates], _plain_addresses(addresses), side="right")
+    return candidates[after - 1]
 
 
 def _readable(raw: NDArray[Any], regions: Sequence[Region], lines: dict[int, Line]) -> NDArray[Any]:
     owners = _owners(regions, raw["address"])
-    pointers = np.array([each.start + each.origin for each in regions], np.int64)
+    pointers = _plain_addresses(
+        np.array([region.start + region.origin for region in regions], np.uint64)
+    )
     sites = sorted(lines)
     places = np.searchsorted(sites, raw["site"])
     columns = {
         **{name: raw[name].astype(np.int32) for name in ("block", "thread", "request", "barriers")},
-        "argument": np.array([each.name for each in regions])[owners],
-        "space": np.array([each.space.name.lower() for each in regions])[owners],
-        "operation": np.array([each.name.lower() for each in Operation])[raw["operation"]],
-        "offset": raw["address"].astype(np.int64) - pointers[owners],
+        "argument": np.array([region.name for region in regions])[owners],
+        "space": np.array([region.space.name.lower() for region in regions])[owners],
+        "operation": np.array([kind.name.lower() for kind in Operation])[raw["operation"]],
+        "offset": _plain_addresses(raw["address"]) - pointers[owners],
         "bytes": raw["bytes"].astype(np.int32),
         "file": np.array([Path(lines[site].path).name for site in sites], str)[places],
         "line": np.array([lines[site].number for site in sites], np.int32)[places],

@@ -1,7 +1,7 @@
-"""The layouts and numbers of runtime/records.h."""
+"""The layouts and numbers that Python shares with the interpreter."""
 
 import ctypes
-from ctypes import c_bool, c_char_p, c_uint8, c_uint16, c_uint32, c_uint64, c_void_p
+from ctypes import c_bool, c_char_p, c_uint32, c_uint64, c_void_p
 from enum import IntEnum
 from typing import Any
 
@@ -11,16 +11,8 @@ from numpy.typing import NDArray
 WARP_SIZE = 32
 SECTOR_BYTES = 32
 
-Space = IntEnum("Space", "GLOBAL SHARED MODULE", start=0)
-Operation = IntEnum("Operation", "NOTHING READ WRITE ATOMIC", start=0)
-Status = IntEnum("Status", "DONE PAUSED STOPPED", start=0)
-Problem = IntEnum(
-    "Problem",
-    "NONE OUT_OF_BOUNDS MISALIGNED READ_ONLY RACE UNINITIALISED DIVERGENT_BARRIER SKIPPED_BARRIER "
-    "WARP_DEADLOCK OUTSIDE_MASK ASSERTION DIVISION_BY_ZERO CRASH LAUNCH_BOUNDS UNSUPPORTED "
-    "OUT_OF_MEMORY",
-    start=0,
-)
+Space = IntEnum("Space", "GLOBAL SHARED LOCAL CONSTANT")
+Operation = IntEnum("Operation", "READ WRITE ATOMIC", start=0)
 
 SUMS = ("requests", "lanes", "used_bytes", "sectors", "new_sectors", "wavefronts", "conflicts")
 
@@ -29,7 +21,7 @@ def _record(**fields: str) -> np.dtype[np.void]:
     return np.dtype(list(fields.items()), align=True)
 
 
-SPAN = _record(start="u8", size="u8", space="u1", writeable="?")
+SPAN = _record(start="u8", size="u8", writeable="?", space="u1")
 SITE_COUNTS = _record(
     address="u8",
     **dict.fromkeys(SUMS, "u8"),
@@ -41,60 +33,38 @@ SITE_COUNTS = _record(
     width="u1",
 )
 TRACE_RECORD = _record(
-    address="u8", block="u4", request="u4", site="u4", barriers="u4", thread="u2", bytes="u1",
+    address="u8",
+    **dict.fromkeys(("block", "request", "site", "barriers"), "u4"),
+    thread="u2",
+    bytes="u1",
     operation="u1",
-)  # fmt: skip
-
-
-class Event(ctypes.Structure):
-    _fields_ = (
-        ("block", c_uint32),
-        ("time", c_uint32),
-        ("site", c_uint32),
-        ("thread", c_uint16),
-        ("operation", c_uint8),
-        ("strong", c_bool),
-    )
+)
 
 
 class Request(ctypes.Structure):
+    """`Launch` in interpreter/running/machine.h."""
+
     _fields_ = (
-        ("entry", c_void_p),
-        ("module_start", c_uint64),
-        ("module_size", c_uint64),
         ("grid", c_uint32 * 3),
         ("block", c_uint32 * 3),
+        ("cluster", c_uint32 * 3),
+        ("dynamic_shared_bytes", c_uint32),
+        ("multiprocessors", c_uint32),
         ("spans", c_void_p),
         ("span_count", c_uint64),
         ("parameters", c_char_p),
         ("parameter_bytes", c_uint64),
-        ("profiled", c_bool),
-        ("trace_limit", c_uint64),
+        ("chosen_blocks", c_void_p),
+        ("chosen_count", c_uint64),
+        ("instruction_budget", c_uint64),
         ("access_budget", c_uint64),
+        ("trace_limit", c_uint64),
+        ("is_cooperative", c_bool),
+        ("is_profiled", c_bool),
+        ("is_rehearsal", c_bool),
     )
 
 
-class Report(ctypes.Structure):
-    _fields_ = (
-        ("problem", c_uint32),
-        ("detail", c_uint32),
-        ("address", c_uint64),
-        ("text", c_char_p),
-        ("event", Event),
-        ("other", Event),
-        ("spinning", c_bool),
-        ("barriers", c_uint64),
-        ("warp_operations", c_uint64),
-        ("printed", c_void_p),
-        ("printed_bytes", c_uint64),
-        ("sites", c_void_p),
-        ("site_count", c_uint64),
-        ("trace", c_void_p),
-        ("trace_count", c_uint64),
-        ("blocks_run", c_uint64),
-        ("cut_short", c_bool),
-    )
-
-
-def copy_records(address: int | None, count: int, dtype: np.dtype[np.void]) -> NDArray[Any]:
-    return np.frombuffer(ctypes.string_at(address or 0, count * dtype.itemsize), dtype)
+def copy_records(place: tuple[int, int], dtype: np.dtype[np.void]) -> NDArray[Any]:
+    address, count = place
+    return np.frombuffer(ctypes.string_at(address, count * dtype.itemsize), dtype)

@@ -1,111 +1,140 @@
-"""Drives one launch through the native runtime."""
+"""Loads the interpreter, and drives one launch through it."""
 
 import ctypes
+import json
 import os
 import sys
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from ctypes import c_bool, c_char_p, c_uint32, c_uint64, c_void_p
 from dataclasses import dataclass
 from functools import cache
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from kernellab.backends import native
-from kernellab.backends.emulator import records
+from kernellab.backends.emulator import build, records
 from kernellab.backends.emulator.memory import Region, merge
-from kernellab.backends.emulator.module import Module
-from kernellab.backends.emulator.records import Report, Request, Status
 from kernellab.backends.launch import Geometry
-from kernellab.backends.sources import assemble, read_text
 
 BLOCK_LIMIT_S = 15.0
 """Processor time after which one block counts as endless."""
 
-_MAIN = Path(__file__).parent / "runtime" / "runtime.cpp"
-_FLAGS = ("-O2", "-fvisibility=hidden", "-fno-exceptions", "-fcf-protection=none", "-lrt")
+_SIGNATURES: dict[str, tuple[Any, ...]] = {
+    "kl_answer": (c_char_p,),
+    "kl_load": (c_void_p, c_char_p, c_char_p, c_void_p),
+    "kl_unload": (None, c_void_p),
+    "kl_mark_users_file": (None, c_void_p, c_uint32),
+    "kl_lines": (c_char_p, c_void_p, c_uint32),
+    "kl_begin": (None, c_void_p, c_void_p),
+    "kl_advance": (c_uint64,),
+    "kl_report": (c_char_p, c_bool),
+    "kl_end": (None,),
+}
 
-# The runtime holds one launch.
+# The interpreter holds one launch and one answer.
 _turn = threading.Lock()
 os.register_at_fork(
     before=_turn.acquire, after_in_parent=_turn.release, after_in_child=_turn.release
 )
 
 
-class ProfileLimits(NamedTuple):
-    traced_accesses: int
-    accesses: int
-    """A launch that would make more runs only a sample of its blocks."""
+@dataclass(frozen=True)
+class Mode:
+    """How much of a launch runs, and what is kept of it. A budget of 0 is no limit."""
+
+    is_profiled: bool = False
+    trace_limit: int = 0
+    access_budget: int = 0
+    """A profiled launch that would make more runs only a sample of its blocks."""
+    instruction_budget: int = 0
+    """Of warps' instructions, after which the launch is cut short."""
+    blocks: Sequence[int] = ()
+    """If there are any, only their clusters run."""
+    is_rehearsal: bool = False
+    """It prints nothing, and its writes are undone."""
 
 
 @dataclass(frozen=True)
 class Outcome:
-    report: Report
-    timed_out: bool
+    report: dict[str, Any]
+    """As `kl_report` in interpreter/library.cpp writes it."""
     sites: NDArray[Any]
     trace: NDArray[Any]
 
 
 @cache
 def _load() -> ctypes.CDLL:
-    text = assemble(read_text(_MAIN), _MAIN.name, _MAIN.parent).text
-    image = native.build_library(text, _FLAGS, "the emulator's runtime")
-    # Global, because that is where each kernel's library looks for its hooks.
-    runtime = native.load_library(image, ctypes.RTLD_GLOBAL)
-    runtime.kl_begin.restype = ctypes.POINTER(Report)
-    return runtime
+    library = native.load_library(build.interpreter_image())
+    for name, (result, *arguments) in _SIGNATURES.items():
+        function = getattr(library, name)
+        function.restype, function.argtypes = result, arguments
+    return library
 
 
-def library() -> ctypes.CDLL:
-    with _turn:  # A second copy would get Python's calls while the first got the kernels'.
-        return _load()
+@contextmanager
+def interpreter() -> Iterator[ctypes.CDLL]:
+    with _turn:
+        yield _load()
 
 
-def dynamic_shared_address() -> int:
-    return ctypes.addressof(ctypes.c_char.in_dll(library(), "kl_dynamic_shared"))
+def parse_answer(answer: bytes) -> Any:
+    return json.loads(answer.decode(errors="replace"))
 
 
 def execute(
-    module: Module,
+    module: int,
     geometry: Geometry,
+    multiprocessors: int,
     packed: bytes,
-    regions: Sequence[Region],
-    limits: ProfileLimits | None,
+    arrays: Sequence[Region],
+    mode: Mode,
 ) -> Outcome:
-    """Runs until the end, the first finding or the time limit. `limits` ask for a profile."""
-    runtime = library()
-    fields = [(each.start, each.size, each.space, each.writeable) for each in merge(regions)]
-    spans = np.array(fields, records.SPAN)
-    request = Request(
-        module.entry, module.start, module.size, geometry.grid, geometry.block, spans.ctypes.data,
-        len(spans), packed, len(packed), limits is not None, *(limits or ()),
-    )  # fmt: skip
-    with _turn:
+    """Runs until the end, the first finding, the time limit or the end of a budget."""
+    fields = [(span.start, span.size, span.writeable, span.space) for span in merge(arrays)]
+    spans, blocks = np.array(fields, records.SPAN), np.array(mode.blocks, np.uint64)
+    request = records.Request(
+        grid=geometry.grid,
+        block=geometry.block,
+        cluster=geometry.cluster or (1, 1, 1),
+        dynamic_shared_bytes=geometry.shared,
+        multiprocessors=multiprocessors,
+        spans=spans.ctypes.data,
+        span_count=len(spans),
+        parameters=packed,
+        parameter_bytes=len(packed),
+        chosen_blocks=blocks.ctypes.data,
+        chosen_count=len(blocks),
+        instruction_budget=mode.instruction_budget,
+        access_budget=mode.access_budget,
+        trace_limit=mode.trace_limit,
+        is_cooperative=geometry.cooperative,
+        is_profiled=mode.is_profiled,
+        is_rehearsal=mode.is_rehearsal,
+    )
+    with interpreter() as library:
         try:
-            report = runtime.kl_begin(ctypes.byref(request)).contents
-            timed_out = _advance_to_end(runtime, report)
+            library.kl_begin(module, ctypes.byref(request))
+            report = parse_answer(library.kl_report(_runs_out_of_time(library)))
+            sites = records.copy_records(report.get("sites", (0, 0)), records.SITE_COUNTS)
+            trace = records.copy_records(report.get("trace", (0, 0)), records.TRACE_RECORD)
         finally:
-            runtime.kl_end()
-        if report.printed_bytes:
-            printed = ctypes.string_at(report.printed, report.printed_bytes)
-            sys.stdout.write(printed.decode(errors="replace"))
-        return Outcome(
-            Report.from_buffer_copy(report),
-            timed_out,
-            records.copy_records(report.sites, report.site_count, records.SITE_COUNTS),
-            records.copy_records(report.trace, report.trace_count, records.TRACE_RECORD),
-        )
+            library.kl_end()
+    if report.get("printed"):
+        sys.stdout.write(report["printed"])
+    return Outcome(report, sites, trace)
 
 
-def _advance_to_end(runtime: ctypes.CDLL, report: Report) -> bool:
-    """Whether time ran out. Each pause also lets Python see a Ctrl-C."""
-    block, deadline = 0, time.thread_time() + BLOCK_LIMIT_S
-    while runtime.kl_advance() == Status.PAUSED:
-        if report.event.block != block:
-            block, deadline = report.event.block, time.thread_time() + BLOCK_LIMIT_S
+def _runs_out_of_time(library: ctypes.CDLL) -> bool:
+    """Each pause also lets Python see a Ctrl-C."""
+    last_progress, deadline = 1, time.thread_time() + BLOCK_LIMIT_S
+    while progress := library.kl_advance():
+        if progress != last_progress:
+            last_progress, deadline = progress, time.thread_time() + BLOCK_LIMIT_S
         elif time.thread_time() > deadline:
             return True
     return False

@@ -1,4 +1,4 @@
-"""A compiler that skips some instrumentation fails silently, so this looks for known answers."""
+"""Runs a kernel with known counts and two planted bugs, to show that the emulator works here."""
 
 import numpy as np
 

@@ -66,6 +66,7 @@ class Statement {
   int element_count(int operand) const;
   bool is_immediate(int operand) const;
   s64 immediate(int operand) const;
+  std::string_view suffix(int operand) const;  // "b0" for `%r1.b0`.
 
   // Each binds an operand's elements as the next sources or destinations, and gives the first's
   // index. `_` may be a destination.
@@ -98,9 +99,9 @@ class Statement {
     map_as(function, &Function::operator(), flow);
   }
 
- private:
-  Decoding& decoding;
+  Decoding& decoding;  // For the families that move data and lanes, which know the core.
 
+ private:
   void emit_handler(Handler handler, const void* closure, u32 bytes, Flow flow, Meeting meeting);
   bool bind_in_order(std::initializer_list<Type> types);
 

@@ -69,6 +69,10 @@ struct Unset {
   u32 origin = 0;  // The core's record of where the value came from.
 
   Unset only(Mask kept) const { return {lanes & kept, origin}; }
+  void assign(Mask written, Unset value) {
+    lanes = (lanes & ~written) | (value.lanes & written);
+    if (value.lanes & written) origin = value.origin;
+  }
   Unset operator|(Unset other) const {
     return {lanes | other.lanes, lanes && origin ? origin : other.lanes ? other.origin : origin};
   }

@@ -9,9 +9,9 @@ class Step;
 struct Warp;
 using Handler = void (*)(Step&);
 
-// Where a value lives: a register of the running function, a constant, or a special register.
+// Where a value lives: in a register of the running function, or among the constants.
 struct Operand {
-  enum Bank : u32 { FRAME, CONSTANTS, SPECIAL, BANKS };
+  enum Bank : u32 { FRAME, CONSTANTS, BANKS };
   u32 bank : 2;
   u32 wide : 1;   // Its slots have 64 bits.
   u32 row : 29;   // A row is 32 slots of 32 bits.
@@ -33,6 +33,12 @@ enum class Meeting : u8 {
   MASKED,  // Those that its last source names: `shfl.sync` and its kin.
 };
 
+enum class Control : u8 {
+  NONE,
+  BRANCH,  // It has a target and no handler.
+  OTHER,   // Its handler moves the lanes on, or makes them wait.
+};
+
 struct Instruction {
   Handler handler;
   const Operand* destinations;
@@ -40,11 +46,25 @@ struct Instruction {
   u16 destination_count, source_count;
   Flow flow;
   Meeting meeting;
+  Control control;
   bool guarded, guard_negated;
   bool overlaps;  // A destination is also a source.
+  bool computes;  // It does more than move bits about.
+  u8 address;     // 1 + the source that is its first address, or 0.
   Operand guard;
-  u32 site;                     // The statement that it came from.
+  u32 statement, target, tensor_flops;
   alignas(8) char closure[32];  // What the handler captured when it was decoded.
+};
+
+// The queues in which a thread's asynchronous work waits for `commit_group` and `wait_group`.
+enum class Queue : u8 { COPY, BULK, WGMMA };
+
+// Asynchronous work. Its accesses happen at once, but until a thread has waited for its end, that
+// thread may not touch the bytes.
+struct Transfer {
+  int lane;
+  u64 event;     // The core's record of who does it and when.
+  u64 mbarrier;  // Or 0, if it is in a queue.
 };
 
 // Handlers may compute all 32 lanes, and so must not trap on any bits: the core keeps the results
@@ -72,6 +92,17 @@ class Step {
   Unset load(const u64* addresses, Mask lanes, u32 bytes, void* data);
   void store(const u64* addresses, Mask lanes, u32 bytes, const void* data, Unset unset);
 
+  Transfer begin_transfer(int lane, Queue queue);
+  Transfer begin_transfer(int lane, u64 mbarrier);
+  void read(const Transfer& transfer, u64 address, u32 bytes, void* data);
+  void write(const Transfer& transfer, u64 address, u32 bytes, const void* data);
+  void deliver(const Transfer& transfer, u32 bytes);  // Counts them on its mbarrier.
+  Unset in_flight();  // For `mark_unset`: the registers have no value until `wgmma.wait_group`.
+
+  u64 shared_address(u32 offset) const;       // Generic, from the 18 bits that a descriptor holds.
+  u64 in_block(u64 address, u32 rank) const;  // The same shared bytes in a block of the cluster.
+  u32 warp_index() const;
+
   // End the launch with a finding at this instruction. `deed` completes "thread 3 of block 0 ...".
   [[noreturn]] void fault(int lane, const char* deed) const;
   [[noreturn]] void divided_by_zero(int lane) const;
@@ -88,12 +119,10 @@ class Step {
 
   const void* slots(Operand operand) const { return banks[operand.bank] + operand.row * ROW_BYTES; }
   Unset unset_of(Operand operand) const {
-    Unset state = states[operand.state];
-    return state.lanes && !state.origin ? first_use(state) : state;
+    Unset state = states[operand.state].only(active);
+    return state.lanes ? trace_origin(state) : state;
   }
-
- private:
-  Unset first_use(Unset never_written) const;
+  Unset trace_origin(Unset state) const;
 };
 
 }  // namespace ptx

@@ -20,7 +20,7 @@ _L2_BYTES_PER_CYCLE = 24
 _FLOPS_PER_CYCLE = 256
 # These three are fitted to the nearest lab's ladders on an H100. Some instructions never run.
 _INSTRUCTIONS_PER_CYCLE = 6
-_CYCLES_PER_REQUEST = {"global": 5, "shared": 2}
+_CYCLES_PER_REQUEST = {"global": 5, "shared": 2, "local": 5}
 _CYCLES_PER_16_BIT_ATOMIC = 4
 # Longer code than this is mostly unrolled loops and rare paths, which few threads go through.
 _MAX_STRAIGHT_INSTRUCTIONS = 400
