@@ -29,6 +29,12 @@ _ENTRY_POINTS = {
 }
 
 
+class _Stopped(KeyboardInterrupt):
+    def _render_traceback_(self) -> list[str]:
+        """IPython shows this in place of a traceback through our own code."""
+        return ["Stopped. The kernel's process has ended, and the notebook's variables are kept."]
+
+
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise UsageError(f"{message}\n{self.format_usage()}")
@@ -62,6 +68,8 @@ def run_kernel_cell(line: str, cell: str) -> None:
         _examine(lab, name, options)
     except (KernelLabError, ValueError, TypeError) as error:
         raise UsageError(str(error)) from None
+    except KeyboardInterrupt:
+        raise _Stopped from None
 
 
 def _add_variant(options: argparse.Namespace, cell: str) -> tuple[Lab, str]:

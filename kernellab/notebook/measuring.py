@@ -11,21 +11,26 @@ from typing import Any
 
 from IPython.display import display
 
-from kernellab import api
+from kernellab import __version__, api
 from kernellab.backends.cache import cache_dir
 from kernellab.backends.registry import canonical_name
 from kernellab.errors import UnavailableError
 from kernellab.harness.commands.bench import BenchOptions, plan_workloads
 from kernellab.harness.engine.machines import Wanted
+from kernellab.harness.engine.plan import Task
 from kernellab.harness.engine.runner import LocalRunner
 from kernellab.harness.lab import Lab, loading, recorded
 from kernellab.harness.lab.loading import Target
 from kernellab.harness.lab.mistakes import LabError
 from kernellab.harness.lab.selection import Selection
-from kernellab.harness.records import BenchRun, Machine, Measurement, storage
+from kernellab.harness.records import BenchRun, Machine, Measurement, Outcome, Row, Status, storage
+from kernellab.notebook.narration import counts
 from kernellab.report.blocks import Note
 from kernellab.report.readings import origin
 from kernellab.report.results import BenchResult, Report
+
+_NO_GPU = Machine("cuda", "", "")
+_UNTIMED = Outcome(Status.SKIPPED, "there is no GPU here, and no recorded run of it")
 
 
 def load(target: Target) -> Lab:
@@ -68,7 +73,7 @@ def measure(
     """`kl.bench`, except that with no GPU the cuda back end gives the lab's recorded run.
 
     A lab that was made in a notebook has none, so `recording` names a file for it. A run on a GPU
-    is saved there, unless the file exists.
+    is saved there, unless the file exists. A variant with no recorded time shows its counts.
     """
     backend = canonical_name(backend)
     if backend == "cuda" and not has_gpu():
@@ -76,8 +81,7 @@ def measure(
             variants=api.listed(variant), dtypes=api.listed(dtype), points=api.listed(workload)
         )
         run = _recorded(lab, selection, peers, recording)
-        remark = "There is no GPU here, so this is a recorded run, which no edit here can change."
-        display(Report([Note(f"{remark} {origin(run)}.", "warning")]))
+        _say_what_stands_in(lab, run)
         return BenchResult(**vars(run))
     with sole_use(backend):
         result = api.bench(
@@ -88,6 +92,7 @@ def measure(
             dtype=dtype,
             default_configs=default_configs,
             peers=peers,
+            compile=peers and backend == "cuda",
             threads=threads,
             show=False,
         )
@@ -100,23 +105,43 @@ def measure(
 def _recorded(
     target: Target, selection: Selection, peers: bool, file: str | os.PathLike[str] | None
 ) -> BenchRun:
+    """The chosen rows of the newest run that has the most of the chosen workloads."""
     labs = selection.choose_labs(loading.load(target))
-    runs = [storage.read(file)] if file else recorded.runs_of(target).values()
-    on_gpus = (run for run in runs if isinstance(run, BenchRun) and run.machine.backend == "cuda")
-    tasks = plan_workloads(labs, selection, Machine("cuda", "", ""), BenchOptions(), [])
-    wanted = {
-        (task.loaded.lab.name, task.point.label): {candidate.name for candidate in task.candidates}
-        for task in tasks
-    }
-    missing = list(wanted)
-    for run in sorted(on_gpus, key=lambda run: run.created, reverse=True):
-        found = {(measured.lab, measured.workload): measured for measured in run.measurements}
-        if not (missing := [key for key in wanted if key not in found]):
-            parts = (_narrowed(found[key], variants, peers) for key, variants in wanted.items())
-            return replace(run, measurements=tuple(parts))
-    raise UnavailableError(f"there is no GPU here, and no recorded run of {': '.join(missing[0])}")
+    tasks = plan_workloads(labs, selection, _NO_GPU, BenchOptions(), [])
+    if file:
+        runs = [storage.read(file)] if Path(file).expanduser().exists() else []
+    else:
+        origin_file = loading.lab_files.get(target) if isinstance(target, Lab) else target
+        runs = list(recorded.runs_of(origin_file).values()) if origin_file else []
+    on_gpus = [run for run in runs if isinstance(run, BenchRun) and run.machine.backend == "cuda"]
+    run = max(
+        [BenchRun(__version__, "", 0, _NO_GPU, ()), *on_gpus],
+        key=lambda run: (sum(bool(_find(run, task)) for task in tasks), run.created),
+    )
+    return replace(run, measurements=tuple(_chosen_rows(run, task, peers) for task in tasks))
 
 
-def _narrowed(measured: Measurement, variants: set[str], peers: bool) -> Measurement:
-    rows = (row for row in measured.rows if (peers if row.is_peer else row.name in variants))
-    return replace(measured, rows=tuple(rows))
+def _find(run: BenchRun, task: Task) -> Measurement | None:
+    key = task.loaded.lab.name, task.point.label
+    return next((part for part in run.measurements if (part.lab, part.workload) == key), None)
+
+
+def _chosen_rows(run: BenchRun, task: Task, peers: bool) -> Measurement:
+    measured = _find(run, task) or task.measurement(())
+    names = dict.fromkeys(candidate.name for candidate in task.candidates)
+    rows = [row for name in names for row in measured.configs(name) or [Row(name, _UNTIMED)]]
+    return replace(measured, rows=(*rows, *measured.peers() * peers))
+
+
+def _say_what_stands_in(lab: Target, run: BenchRun) -> None:
+    if run.executed:
+        remark = "There is no GPU here, so this is a recorded run, which no edit here can change."
+        display(Report([Note(f"{remark} {origin(run)}.", "warning")]))
+    rows = (row for measured in run.measurements for row in measured.rows)
+    if untimed := list(dict.fromkeys(row.name for row in rows if row.outcome is _UNTIMED)):
+        remark = (
+            f"No time for {', '.join(untimed)}: there is no GPU here, and the emulator's speed "
+            "says nothing of a GPU's. These are its counts, on one of the lab's checks."
+        )
+        model = api.explain(lab, variant=untimed, check=False, show=False)
+        display(Report([Note(remark, "warning")]), counts(model) if model else model)

@@ -1,8 +1,9 @@
 """Sentences and small tables made from results, so that no figure is typed into prose."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from functools import wraps
 from numbers import Real
-from typing import Any
+from typing import Any, ParamSpec
 
 import numpy as np
 from IPython.display import display
@@ -12,18 +13,34 @@ from kernellab.harness.records import BenchRun, Measurement, Row
 from kernellab.report import units
 from kernellab.report.blocks import Column, Line, Note, Table, Tone
 from kernellab.report.explain_tables import code_table, traffic_table
-from kernellab.report.readings import first_measurement, origin, row_named, time_us
+from kernellab.report.readings import UntimedError, first_measurement, origin, row_named, time_us
 from kernellab.report.results import ExplainResult, Report
 
 _WHOLE_CALL_NOISE = 0.05
 """Whole calls keep no samples to judge a tie by."""
 
+Arguments = ParamSpec("Arguments")
 
+
+def _or_why_not(narrate: Callable[Arguments, Report]) -> Callable[Arguments, Report]:
+    """Where a time is missing, say so, and let "Run All" carry on."""
+
+    @wraps(narrate)
+    def narrated(*arguments: Arguments.args, **options: Arguments.kwargs) -> Report:
+        try:
+            return narrate(*arguments, **options)
+        except UntimedError as error:
+            return Report([Note(f"No figure: {error}.", "warning")])
+
+    return narrated
+
+
+@_or_why_not
 def limit(run: BenchRun) -> Report:
     """The first workload's bytes, and how long a plain copy takes to move them."""
     measured = first_measurement(run)
     if measured.copy is None:
-        raise ValueError(f"this run timed no copy beside {measured.workload}")
+        raise UntimedError(f"this run timed no copy beside {measured.workload}")
     copy_us = measured.copy.median_us
     rate = measured.bytes / copy_us / 1e3
     text = (
@@ -39,6 +56,11 @@ def limit(run: BenchRun) -> Report:
 
 def step(run: BenchRun, variant: str, against: str | None = None, *, whole: bool = False) -> None:
     """Show the ladder up to a variant, and what it gained on `against` or on the one before it."""
+    display(plot.ladder(run, variant, whole=whole), _gain(run, variant, against, whole))
+
+
+@_or_why_not
+def _gain(run: BenchRun, variant: str, against: str | None, whole: bool) -> Report:
     measured = first_measurement(run)
     row, ladder = row_named(measured, variant), measured.ladder()
     earlier = [one for one in ladder[: ladder.index(row)] if one.timing]
@@ -48,7 +70,7 @@ def step(run: BenchRun, variant: str, against: str | None = None, *, whole: bool
         text += f", {_comparison(before, row, whole)}"
     if measured.limit_us and not whole:
         text += f". That is {units.times(row.time_us / measured.limit_us)} the limit"
-    display(plot.ladder(run, variant, whole=whole), Report([Note(f"{text}.", "strong")]))
+    return Report([Note(f"{text}.", "strong")])
 
 
 def _is_tie(before: Row, after: Row, whole: bool) -> bool:
@@ -67,6 +89,7 @@ def _comparison(before: Row, after: Row, whole: bool) -> str:
     return f"{units.times(1 / gain)} as long as {before.name}"
 
 
+@_or_why_not
 def claim(
     run: BenchRun,
     text: str,
@@ -90,7 +113,7 @@ def claim(
             cells = [*map(units.figure, times), units.times(gain) + " (a tie)" * is_tie]
             lines.append(Line([_name(run, measured), *cells, "yes" if verdicts[-1] else "no"]))
     if not verdicts:
-        raise ValueError(f"no workload of this run timed both {before} and {after}")
+        raise UntimedError(f"no workload of this run timed both {before} and {after}")
     verdict = f"It holds on {sum(verdicts)} of these {len(verdicts)} workloads."
     tone: Tone = "warning"
     if all(verdicts) or not any(verdicts):
@@ -105,6 +128,7 @@ def _name(run: BenchRun, measured: Measurement) -> str:
     return f"{measured.lab}: " * has_labs + measured.workload
 
 
+@_or_why_not
 def scoreboard(run: BenchRun) -> Report:
     """A line for each workload: the last variant against the limit and the best peer."""
     lines = []
@@ -118,7 +142,7 @@ def scoreboard(run: BenchRun) -> Report:
             is_behind = peer and peer.time_us < ours.time_us and not _is_tie(peer, ours, False)
             lines.append(Line(cells, "warning" if is_behind else "plain"))
     if not lines:
-        raise ValueError("this run did not time the last variant")
+        raise UntimedError("this run did not time the last variant")
     columns = [Column("workload", False), Column("last variant µs"), Column("time/limit")]
     columns += [Column("best peer", False), Column("peer µs"), Column("peer/ours")]
     peers = "".join(f"; {name} {version}" for name, version in run.libraries.items())

@@ -4,6 +4,14 @@ from kernellab.harness.records import BenchRun, Measurement, Row
 from kernellab.report import units
 
 
+class UntimedError(ValueError):
+    """A run lacks the time that was asked for, as where there was no GPU to take it on."""
+
+    def _render_traceback_(self) -> list[str]:
+        """IPython shows this in place of a traceback through our own code."""
+        return [str(self)]
+
+
 def first_measurement(run: BenchRun) -> Measurement:
     if not isinstance(run, BenchRun):
         raise TypeError(f"expected the result of a benchmark, not {type(run).__name__}")
@@ -24,7 +32,7 @@ def row_named(measured: Measurement, name: str) -> Row:
 
 def time_us(row: Row, whole: bool = False) -> float:
     if row.timing is None:
-        raise ValueError(f"{row.name} was not timed: {row.outcome.status}")
+        raise UntimedError(f"{row.name} was not timed: {row.outcome.message or row.outcome.status}")
     if not whole:
         return row.timing.median_us
     if row.timing.wall_us is None:
@@ -37,5 +45,7 @@ def shown_name(row: Row) -> str:
 
 
 def origin(run: BenchRun) -> str:
+    if not run.machine.device:
+        return "Not measured"
     threads = f", {units.count(run.machine.threads, 'thread')}" * bool(run.machine.threads)
     return f"Measured on {run.machine.device}{threads}, {run.created[:10]}"

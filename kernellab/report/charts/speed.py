@@ -13,7 +13,7 @@ from kernellab.harness.records import BenchRun, Measurement, Row, Scalar, settin
 from kernellab.report import units
 from kernellab.report.charts import canvas
 from kernellab.report.charts.canvas import Chart, plain
-from kernellab.report.readings import first_measurement, origin, row_named, shown_name, time_us
+from kernellab.report.readings import UntimedError, first_measurement, origin, row_named, shown_name, time_us
 
 _MAX_LINEAR_RANGE = 60
 _MAX_BARS = 60
@@ -98,7 +98,7 @@ def configs(run: BenchRun, variant: str) -> Chart:
     measured = first_measurement(run)
     rows = [row for row in measured.configs(row_named(measured, variant).name) if row.config]
     if not any(row.timing for row in rows):
-        raise ValueError(f"this run timed no launch configs of {variant}")
+        raise UntimedError(f"this run timed no launch configs of {variant}")
     keys = dict.fromkeys(key for row in rows for key in row.config)
     across = max(keys, key=lambda key: len({row.config.get(key) for row in rows}))
     others = [key for key in keys if key != across]
@@ -181,6 +181,8 @@ def roofline(run: BenchRun, names: Sequence[str] = ()) -> Chart:
         for measured in run.measurements
         if measured.flops and measured.peak_flops and measured.copy
     ]
+    if not run.executed:
+        raise UntimedError("this run timed nothing to put on a roofline")
     if not counted or len(counted) < len(run.measurements):
         raise ValueError("a roofline needs a lab that declares flops=")
     peak = max(measured.peak_flops or 0 for measured in counted) / 1e9
@@ -218,7 +220,7 @@ def _draw_series(
                 name = f"{measured.lab} " * has_labs + shown_name(row)
                 series[name, row.is_peer].append(point(measured, row))
     if not series:
-        raise ValueError(f"this run timed none of {', '.join(names) or 'its variants'}")
+        raise UntimedError(f"this run timed none of {', '.join(names) or 'its variants'}")
     styles = zip(series.items(), cycle(canvas.SERIES[:6]), cycle(_MARKERS))
     for ((name, is_peer), points), colour, marker in styles:
         axes.plot(

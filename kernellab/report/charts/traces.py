@@ -56,7 +56,7 @@ def accesses(
         _draw_lanes(axes, rows["thread"] % WARP_SIZE, _COLOURS[first["operation"]])
         what = f"{first['operation']} {first['argument']}"
         canvas.title(axes, f"{_name(name, config)}: {what}. {finding}")
-    chart.caption(_CAPTION)
+    chart.caption(f"{_CAPTION}: one request to a panel. Tables sum or average those of every block")
     return chart
 
 
