@@ -1,7 +1,8 @@
 """Verdicts follow the measurements, listings the files, and a copy loses nobody's edits."""
 
-from dataclasses import replace
+from functools import partial
 
+import numpy as np
 import pytest
 from typer.testing import CliRunner
 
@@ -85,11 +86,40 @@ def test_with_no_gpu_a_recording_is_narrowed_and_labelled(run, tmp_path, monkeyp
     (found,) = nb.measure(lab, workload="n=2", variant="slow", recording=file).measurements
     assert [(row.name, row.time_us) for row in found.rows] == [("slow", 80)]
     assert "recorded run" in capsys.readouterr().out
-    with pytest.raises(kl.KernelLabError, match="no recorded run of _lab: n=3"):
-        nb.measure(lab, recording=file)
-    storage.save(replace(run, machine=replace(run.machine, backend="cpu")), file)
-    with pytest.raises(kl.KernelLabError, match="no recorded run"):
-        nb.measure(lab, workload=1, recording=file)
+
+
+def test_with_no_gpu_an_unrecorded_variant_shows_its_counts(monkeypatch, capsys):
+    monkeypatch.setattr(measuring, "has_gpu", lambda: False)
+    lab = nb.load("nearest")
+    gather = lab.variants["gather"]
+    lab.variant(name="mine", applies=gather.applies)(partial(gather.function, block=64))
+    run = nb.measure(lab, variant=["gather", "mine"], dtype="float16")
+    recorded, added = run.measurements[0].ladder()
+    assert recorded.timing
+    assert added.timing is None
+    nb.step(run, "mine")
+    text = " ".join(capsys.readouterr().out.split())
+    assert "No time for mine: there is no GPU here" in text
+    assert "sectors/req" in text
+    assert "No figure: mine was not timed" in text
+
+
+def test_with_no_gpu_a_new_lab_says_why_it_has_no_time(tmp_path, monkeypatch):
+    monkeypatch.setattr(measuring, "has_gpu", lambda: False)
+    lab = kl.Lab(
+        "mine",
+        inputs=lambda rng, n: rng.random(n),
+        reference=np.copy,
+        checks=[dict(n=1)],
+        workloads=[dict(n=9)],
+    )
+    kernel = kl.Kernel.from_source("__global__ void f(double* y, double* x) { *y = *x; }", "f")
+    lab.variant(name="copy")(lambda out, x: kernel.launch(out, x, grid=1, block=1))
+    untimed = nb.measure(lab, recording=tmp_path / "none.json")
+    assert not untimed.executed
+    nb.step(untimed, "copy")
+    for said in (nb.limit(untimed), nb.scoreboard(untimed)):
+        assert "No figure" in repr(said)
 
 
 def test_copying_never_overwrites(tmp_path):

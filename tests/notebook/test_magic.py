@@ -54,7 +54,7 @@ def shown(jupyter):
     return run_cell
 
 
-def test_a_cell_becomes_a_rung(shown):
+def test_a_cell_becomes_a_variant(shown):
     text = shown(f"""%%kernel lab launch --configs "{{'block': [32, 64]}}" --explain{RIGHT}""")
     assert HELD in text
     assert "twice.cu:5  read x" in text
@@ -92,7 +92,8 @@ def stuck(kernel, out, x):
     while not file.exists() and time.monotonic() < deadline:
         time.sleep(0.05)
     manager.interrupt_kernel()
-    assert client.get_shell_msg(timeout=30)["content"]["ename"] == "KeyboardInterrupt"
+    (line,) = client.get_shell_msg(timeout=30)["content"]["traceback"]
+    assert line.startswith("Stopped.")
     assert "False" in shown(f"os.path.exists('/proc/{file.read_text()}')")
 
 
@@ -124,9 +125,19 @@ def draw(config):
     chart.description = chart.axes[0].get_title("left")
     return chart
 notebook.sliders(model, "twice", draw)
-(box,) = (each for each in gc.get_objects() if type(each) is ipywidgets.VBox)
-box.children[0].children[0].value = 16
-print(box.children[1].value[:80])
+(box,) = (found for found in gc.get_objects() if type(found) is ipywidgets.HBox)
+box.children[0].value = 16
 """)
     assert "<twice block=32: read x. 128 bytes in 4 sectors" in text
-    assert 'alt="twice block=16: read x. 64 bytes in 2 sectors' in text
+    assert "<twice block=16: read x. 64 bytes in 2 sectors" in text
+
+
+def test_the_line_that_repeats_a_failure_runs_as_it_is(shown):
+    shown("doubling, package = lab, kl\ndel lab, kl")
+    try:
+        text = shown(f"%%kernel doubling launch{RIGHT.replace('2 * x', '3 * x')}")
+        line = text.split("To repeat it:")[1].split("\n\n")[0].strip()
+        assert line.startswith("package.verify(doubling, ")
+        assert "CheckError" in shown(line)
+    finally:
+        shown("lab, kl = doubling, package\ndel doubling, package")

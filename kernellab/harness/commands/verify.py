@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import shlex
+import sys
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -196,7 +197,7 @@ def _command(task: Task, candidate: Candidate, where: str, options: VerifyOption
     given = {name: value for name, value in settings.items() if value}
     if task.loaded.file is None:
         plain = {k: as_scalars(v) if isinstance(v, Mapping) else v for k, v in given.items()}
-        return f"kl.verify(lab, {', '.join(f'{k}={v!r}' for k, v in plain.items())})"
+        return _python_call(task.loaded.lab, plain)
     words = ["kernellab", "verify", *task.loaded.arguments()]
     for name, value in given.items():
         flag = {"parameters": "--set", "sanitize": "--tool"}.get(name, f"--{name}")
@@ -205,6 +206,16 @@ def _command(task: Task, candidate: Candidate, where: str, options: VerifyOption
         else:
             words += [flag] if value is True else [flag, str(value)]
     return shlex.join(words + ["--default-configs"] * (not candidate.config))
+
+
+def _python_call(lab: Lab, keywords: Mapping[str, object]) -> str:
+    """A call of `verify` in the names that the notebook or script gave to the lab and to us."""
+    variables = vars(sys.modules["__main__"]).items()
+    names = {id(value): name for name, value in variables if not name.startswith("_")}
+    package = names.get(id(sys.modules["kernellab"]))
+    arguments = [names.get(id(lab), "lab"), *(f"{k}={v!r}" for k, v in keywords.items())]
+    call = f"{package or 'kl'}.verify({', '.join(arguments)})"
+    return call if package else f"import kernellab as kl; {call}"
 
 
 def _settings_words(option: str, settings: Parameters) -> Iterator[str]:

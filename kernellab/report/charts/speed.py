@@ -13,7 +13,14 @@ from kernellab.harness.records import BenchRun, Measurement, Row, Scalar, settin
 from kernellab.report import units
 from kernellab.report.charts import canvas
 from kernellab.report.charts.canvas import Chart, plain
-from kernellab.report.readings import UntimedError, first_measurement, origin, row_named, shown_name, time_us
+from kernellab.report.readings import (
+    UntimedError,
+    first_measurement,
+    origin,
+    row_named,
+    shown_name,
+    time_us,
+)
 
 _MAX_LINEAR_RANGE = 60
 _MAX_BARS = 60
