@@ -17,6 +17,7 @@ HEADER = read_text(INCLUDE_DIR / "kernellab/signature.h")
 _NUMPY_KINDS = {1: "b", 2: "i", 3: "u", 4: "f", 5: "f"}
 _BFLOAT16_KIND, _CHAR_KIND, _STRUCT_KIND, _ARRAY_KIND = 6, 7, 8, 9
 _END_OF_STRUCT = 1
+_GROUP = 32
 
 _COMMENT_OR_LITERAL = re.compile(
     r"""//(?:\\\n|[^\n])* | /\*.*?\*/ | "(?:\\.|[^"\\\n])*" | '(?:\\.|[^'\\\n])'""",
@@ -46,10 +47,13 @@ def probe(source_text: str) -> str:
         f"#ifdef {name}\nKL_NO_FIELD_NAME({index})\n#else\nKL_FIELD_NAME({index}, {name})\n#endif\n"
         for index, name in enumerate(names)
     )
-    listed = ", ".join(f"kl_signature::kl_name_{index}" for index in range(len(names)))
+    types = [f"kl_name_{index}" for index in range(len(names))]
+    groups = (", ".join(types[start : start + _GROUP]) for start in range(0, len(types), _GROUP))
+    listed = ", ".join(f"kl_Names<{group}>" for group in groups)
     return (
-        f"namespace kl_signature {{\n{tries}}}\n"
-        f"using kl_field_names = kl_signature::kl_Names<{listed}>;\n"
+        f"namespace kl_signature {{\n{tries}"
+        f"struct kl_all_names {{ using kl_groups = kl_Names<{listed}>; }};\n}}\n"
+        "using kl_field_names = kl_signature::kl_all_names;\n"
         "using kl_codes = decltype(kl_signature::kl_describe<kl_field_names>(kl_kernel));\n"
     )
 

@@ -126,9 +126,14 @@ template <class T, class Name, class All, class Held> struct Member<T, Name, All
   using Type =
       decltype(Codes<Name::kl_code | Name::template kl_offset<T>>() + Described<Held, All>());
 };
-template <class T, class... Name> struct Describe<T, kl_Names<Name...>, true> {
-  using Fields = decltype((Codes<>() + ... + typename Member<T, Name, kl_Names<Name...>>::Type()));
-  using Type = decltype(Codes<kStruct | kLayout<T>>() + Fields() + Codes<kEndOfStruct>());
+// Names come in groups, because one long fold takes a compiler quadratic time.
+template <class T, class All, class Name> struct Fields : Member<T, Name, All> {};
+template <class T, class All, class... Part> struct Fields<T, All, kl_Names<Part...>> {
+  using Type = decltype((Codes<>() + ... + typename Fields<T, All, Part>::Type()));
+};
+template <class T, class All> struct Describe<T, All, true> {
+  using Held = typename Fields<T, All, typename All::kl_groups>::Type;
+  using Type = decltype(Codes<kStruct | kLayout<T>>() + Held() + Codes<kEndOfStruct>());
 };
 
 template <class All, class... Arguments>
