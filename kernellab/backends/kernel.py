@@ -39,6 +39,7 @@ _LANGUAGES = {
     ".cc": "cpp",
     ".cxx": "cpp",
 }
+_SCALARS = frozenset({int, float, bool, bytes, type(None)})
 _INTERFACE = "__cuda_array_interface__"
 
 _launches: BoundedCache[Launch] = BoundedCache(1024)
@@ -140,7 +141,9 @@ class Kernel:
             self.name,
             self._options,
             chosen,
-            repr((grid, block, shared, threads, cluster, cooperative)),
+            repr((grid, block, shared, threads)),
+            cluster is None or repr(cluster),
+            cooperative,
             tuple(kinds),
             (*defines, *map(_exact, defines.values())) if defines else (),
             constants and _exact(constants),
@@ -253,7 +256,7 @@ def _macro(name: str, value: Any, language: str) -> tuple[str, str]:
 def _open_arrays(value: Any, arrays: list[Any]) -> Any:
     """`value` with OPEN in place of each array in it, which is added to `arrays`."""
     kind: type = type(value)
-    if kind is int or kind is float:
+    if kind in _SCALARS:
         return value
     if _is_array(kind) or _INTERFACE in getattr(value, "__dict__", ()):
         arrays.append(as_array(value))

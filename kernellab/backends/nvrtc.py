@@ -23,13 +23,6 @@ from kernellab.backends.signature import decode, decode_types
 from kernellab.backends.sources import split_sections
 from kernellab.errors import CompileError, DeviceLimitError, UnavailableError
 
-STANDARD_HEADERS = (
-    *("assert.h", "float.h", "limits.h", "math.h", "stddef.h", "stdint.h", "stdio.h", "stdlib.h"),
-    *("cassert", "cfloat", "climits", "cmath", "cstddef", "cstdint", "cstdio", "cstdlib"),
-    *("cuda.h", "cuda_runtime.h", "device_launch_parameters.h"),
-)
-# Included ahead of the defines, so that a macro named T or N cannot reach into them.
-TYPE_HEADERS = {"cuda_fp16.h": r"\b__half|\bhalf2?\b", "cuda_bf16.h": r"nv_bfloat16"}
 _EMULATOR_MACRO = "KERNELLAB_EMULATOR"
 _FIRST_WITH_CLUSTERS = 90
 _MAX_CLUSTER_BLOCKS = 16

@@ -45,6 +45,7 @@ _IMPLIED_HEADERS = {
     "cuComplex.h": r"cu(Float|Double)?Complex",
     "cuda.h": r"CU(tensorMap\w*|deviceptr|texObject|surfObject)|cuuint\d+_t",
 }
+_HOST_ONLY = {"cout", "cerr", "endl", "ostream", "string", "vector", "map", "chrono", "exit"}
 _CUB_NAME = re.compile(r"(Block|Warp|Thread)[A-Z]\w*|(BLOCK|WARP)_(LOAD|STORE|REDUCE|SCAN)_\w+")
 _CUB_BASICS = ("util_ptx", "util_type", "util_math", "thread/thread_operators")
 _OWN_INTEGER_TYPE = re.compile(r"typedef[\w\s]+\bu?int\d+_t\s*;|using\s+u?int\d+_t\s*=")
@@ -137,7 +138,7 @@ def _libcudacxx_fallbacks(
 ) -> list[str]:
     """libcu++ has far more of `std` than the stand-in does, but takes a second or two to read."""
     known = set(re.findall(r"\w+", read_text(_STAND_INS / "std_library.h")))
-    wanted = (set(re.findall(r"(?<!cuda::)\bstd::(\w+)", text)) & used) - known
+    wanted = (set(re.findall(r"(?<!cuda::)\bstd::(\w+)", text)) & used) - known - _HOST_ONLY
     homes = ["type_traits", "utility", *(name for name in (*included, *wanted) if name.isalpha())]
     headers = (f"cuda/std/{name}" for name in sorted(set(homes)))
     return [header for header in headers if wanted and toolkit.find(header)]
