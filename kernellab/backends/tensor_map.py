@@ -31,7 +31,7 @@ class TensorMap(Descriptor):
 
     `box` is the shape of one copy, in the order of the array's axes; the kernel gives coordinates
     in the opposite order. `swizzle` is 0, 32, 64 or 128 bytes. Past the array's edge, a load gives
-    zeros and a store writes nothing.
+    zeros, and a store writes nothing but the rest of the 16 bytes in which a row ends.
     """
 
     box: Shape

@@ -147,6 +147,9 @@ void decode_bfind(Statement& s) {
   if (type.is_integer()) map_exact(s, find, B32, type);
 }
 
+// Only the 32-bit forms ignore all but the low byte of a field's start and length.
+u32 field_bound(u32 bound, u32 bits) { return smaller(bits == 32 ? bound & 255 : bound, 64u); }
+
 void decode_bfe(Statement& s) {
   Type type = s.take_type();
   if (type == "u32") {
@@ -155,9 +158,9 @@ void decode_bfe(Statement& s) {
       return (a >> start % 32) & -u32(start < 32) & ~(~0u << length % 32 & -u32(length < 32));
     });
   }
-  auto extract = [is_signed = type.kind == Type::SIGNED](s128 a, u8 start, u8 length) {
-    return length ? Width(smaller<int>(length, 64), is_signed).wrap(a >> smaller<int>(start, 64))
-                  : 0;
+  auto extract = [width = Width(type)](s128 a, u32 start, u32 length) -> s128 {
+    start = field_bound(start, width.bits), length = field_bound(length, width.bits);
+    return length ? Width(length, width.is_signed).wrap(a >> start) : 0;
   };
   if (type.is_integer()) map_exact(s, extract, type, type, B32, B32);
 }
@@ -166,7 +169,8 @@ void decode_bfi(Statement& s) {
   with_width(s.take_type(), [&]<class T>(T) {
     s.map(
         [](T field, T base, u32 start, u32 length) {
-          u64 mask = u8(start) < 64 ? low_bits(u8(length)) << start % 64 : 0;
+          start = field_bound(start, BITS<T>);
+          u64 mask = start < 64 ? low_bits(field_bound(length, BITS<T>)) << start : 0;
           return T((base & ~mask) | (u64(field) << start % 64 & mask));
         },
         Flow::ALL);

@@ -12,7 +12,7 @@ struct Conversion {
 
   u64 operator()(s128 source) const {
     if (from_format.exponent_bits) {
-      if (flushes && from_format == F32) source = F32.flush(source);
+      if (flushes && from_format == F32) source = bits_of(canonical(flush(as_float(source))));
       double value = from_format.decode(source);
       if (to_whole) value = round_to_whole(value, rounding);
       return to_format.exponent_bits ? to_float(value) : to_integer(value);
@@ -88,7 +88,8 @@ template <class To, class From> void emit_resize(Statement& s, Type to, Type fro
 
 bool map_common_conversion(Statement& s, Type to, Type from, const Conversion& general) {
   if (general.flushes || general.saturates || general.relu || general.keeps_finite) return false;
-  if (to.is_integer() && from.is_integer()) {
+  bool is_move = to.kind == Type::FLOAT && to == from.name && !general.to_whole;
+  if (is_move || (to.is_integer() && from.is_integer())) {
     if (to.bits == 64)
       (from.bits == 64 ? emit_resize<u64, u64> : emit_resize<u64, u32>)(s, to, from);
     else (from.bits == 64 ? emit_resize<u32, u64> : emit_resize<u32, u32>)(s, to, from);
@@ -125,11 +126,9 @@ void decode_cvt(Statement& s) {
       .from = element(from),
       .to_format = format_of(to),
       .from_format = format_of(from),
-      .rounding = whole >= 0      ? Rounding(whole)
-                  : s.take("rna") ? Rounding::NEAREST_AWAY
-                                  : take_rounding(s),
+      .rounding = whole >= 0 ? Rounding(whole) : take_rounding(s),
       .to_whole = whole >= 0,
-      .flushes = s.take("ftz"),
+      .flushes = s.take("ftz") && to != "f16",
       .saturates = s.take("sat"),
       .relu = s.take("relu"),
       .keeps_finite = s.take("satfinite"),
@@ -143,6 +142,16 @@ void decode_cvt(Statement& s) {
   map_exact(s, [pack, bits = convert.from.bits](u32 a) { return pack(a >> bits, a); }, to, from);
 }
 
+// The hardware rounds the bits as an integer, so a NaN may come out as an infinity.
+void decode_cvt_away(Statement& s) {
+  if (!s.take("rna") || !s.take("tf32") || !s.take("f32")) return;
+  constexpr u32 UNIT = 1 << 13, EXPONENT = 0x7f800000;
+  s.map([step_back = s.take("satfinite") * UNIT](u32 a) {
+    u32 rounded = (a + (~a & EXPONENT ? UNIT / 2 : 0)) & -UNIT;
+    return rounded - (~rounded & EXPONENT ? 0 : step_back);
+  });
+}
+
 void decode_cvt_pack(Statement& s) {
   int type = s.take_one_of({"u2", "s2", "u4", "s4", "u8", "s8", "u16", "s16"});
   if (type < 0 || !s.take("pack") || !s.take("sat") || !s.take("s32")) return;
@@ -154,7 +163,7 @@ void decode_cvt_pack(Statement& s) {
   else map_exact(s, pack, B32, S32, S32);
 }
 
-const Family conversions{{"cvt", decode_cvt}, {"cvt", decode_cvt_pack}};
+const Family conversions{{"cvt", decode_cvt}, {"cvt", decode_cvt_away}, {"cvt", decode_cvt_pack}};
 
 }  // namespace
 }  // namespace ptx

@@ -4,16 +4,6 @@
 namespace ptx {
 namespace {
 
-constexpr u64 DEFAULT_NAN = 0xfff8000000000000;
-
-// The NaN of a float32 result is always the same. A float64 one keeps an operand's payload.
-template <class... Floats> float with_gpu_nan(float result, Floats...) { return canonical(result); }
-template <class... Doubles> double with_gpu_nan(double result, Doubles... operands) {
-  u64 nan = DEFAULT_NAN;
-  ((nan = operands != operands ? bits_of(operands) | QUIET_BIT : nan), ...);
-  return result != result ? as_double(nan) : result;
-}
-
 template <class T, class Function, class... Sources>
 [[gnu::noinline]] void apply_to_lanes(Function function, Destination<T> result,
                                       Sources... sources) {
@@ -35,17 +25,20 @@ void emit_rounded(Statement& s, Rounding rounding, Function function) {
 // INDEX numbers the sources.
 template <int... INDEX, class Operation> void map_float(Statement& s, Operation operation) {
   Rounding rounding = take_rounding(s);
-  auto plain = [operation](auto... x) { return with_gpu_nan(operation(x...), x...); };
-  if (s.take("f64")) return emit_rounded<double, INDEX...>(s, rounding, plain);
+
+  if (s.take("f64")) return emit_rounded<double, INDEX...>(s, rounding, operation);
   if (!s.take("f32")) return;
   bool flushes = s.take("ftz"), saturates = s.take("sat");
-  if (!flushes && !saturates) return emit_rounded<float, INDEX...>(s, rounding, plain);
+  if (!flushes && !saturates) return emit_rounded<float, INDEX...>(s, rounding, operation);
   u32 kept_if_tiny = flushes ? 0x80000000 : ~0u, clamps = -u32(saturates);
   emit_rounded<float, INDEX...>(s, rounding, [=](auto... x) {
     auto flushed = [=](float y) {
       return as_float(bits_of(flush(y)) | (bits_of(y) & kept_if_tiny));
     };
-    float result = flushed(plain(flushed(x)...));
+    // What only a subnormal's coarser rounding would lift to the smallest normal is flushed too.
+    float doubled = 2 * operation(double(flushed(x))...);
+    u32 kept = __builtin_fabsf(doubled) < 0x1p-125f ? kept_if_tiny : ~0u;
+    float result = as_float(bits_of(operation(flushed(x)...)) & kept);
     return as_float((bits_of(clamp_to_unit(result)) & clamps) | (bits_of(result) & ~clamps));
   });
 }
@@ -56,25 +49,26 @@ float square_root(float a) { return __builtin_sqrtf(a); }
 double square_root(double a) { return __builtin_sqrt(a); }
 
 void decode_float_add(Statement& s) {
-  map_float<0, 1>(s, [](auto a, auto b) { return a + b; });
+  map_float<0, 1>(s, [](auto a, auto b) { return with_gpu_nan(a + b, a, b); });
 }
 void decode_float_sub(Statement& s) {
-  map_float<0, 1>(s, [](auto a, auto b) { return a - b; });
+  map_float<0, 1>(s, [](auto a, auto b) { return with_gpu_nan(a - b, a, b); });
 }
 void decode_float_mul(Statement& s) {
-  map_float<0, 1>(s, [](auto a, auto b) { return a * b; });
+  map_float<0, 1>(s, [](auto a, auto b) { return with_gpu_nan(a * b, a, b); });
 }
 void decode_float_div(Statement& s) {
-  map_float<0, 1>(s, [](auto a, auto b) { return a / b; });
+  map_float<0, 1>(s, [](auto a, auto b) { return with_gpu_nan(a / b, b, a); });
 }
 void decode_rcp(Statement& s) {
-  map_float<0>(s, [](auto a) { return 1 / a; });
+  map_float<0>(s, [](auto a) { return with_gpu_nan(1 / a, a); });
 }
 void decode_sqrt(Statement& s) {
-  map_float<0>(s, [](auto a) { return square_root(a); });
+  map_float<0>(s, [](auto a) { return with_gpu_nan(square_root(a), a); });
 }
 void decode_fma(Statement& s) {
-  map_float<0, 1, 2>(s, [](auto... x) { return fused(x...); });
+  map_float<0, 1, 2>(s,
+                     [](auto a, auto b, auto c) { return with_gpu_nan(fused(a, b, c), a, c, b); });
 }
 
 void decode_copysign(Statement& s) {

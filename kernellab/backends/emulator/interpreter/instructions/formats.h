@@ -7,7 +7,7 @@
 
 namespace ptx {
 
-enum class Rounding : u8 { NEAREST, ZERO, DOWN, UP, NEAREST_AWAY };
+enum class Rounding : u8 { NEAREST, ZERO, DOWN, UP };
 
 inline Rounding take_rounding(Statement& s) {
   return Rounding(larger(0, s.take_one_of({"rn", "rz", "rm", "rp"})));
@@ -34,7 +34,6 @@ inline double round_to_whole(double x, Rounding rounding) {
     case Rounding::ZERO: return __builtin_trunc(x);
     case Rounding::DOWN: return __builtin_floor(x);
     case Rounding::UP: return __builtin_ceil(x);
-    case Rounding::NEAREST_AWAY: return __builtin_round(x);
     default: return __builtin_rint(x);
   }
 }
@@ -45,9 +44,8 @@ constexpr float as_float(u32 bits) { return __builtin_bit_cast(float, bits); }
 constexpr double as_double(u64 bits) { return __builtin_bit_cast(double, bits); }
 constexpr double power_of_two(int exponent) { return as_double(u64(exponent + 1023) << 52); }
 
-// The only NaN that float32 arithmetic gives.
 constexpr u32 CANONICAL_NAN = 0x7fffffff;
-constexpr u64 QUIET_BIT = u64{1} << 51;
+constexpr u64 QUIET_BIT = u64{1} << 51, DEFAULT_NAN = 0xfff8000000000000;
 
 inline float canonical(float x) { return as_float(x != x ? CANONICAL_NAN : bits_of(x)); }
 inline float flush(float x) {
@@ -55,6 +53,15 @@ inline float flush(float x) {
 }
 // `.sat`, which makes 0 of a NaN.
 template <class T> T clamp_to_unit(T x) { return x > 0 ? smaller(x, T{1}) : 0; }
+
+// The NaN of a float32 result is always the same. A float64 one keeps the payload of the last
+// of `operands` that is a NaN.
+template <class... Floats> float with_gpu_nan(float result, Floats...) { return canonical(result); }
+template <class... Doubles> double with_gpu_nan(double result, Doubles... operands) {
+  u64 nan = DEFAULT_NAN;
+  ((nan = operands != operands ? bits_of(operands) | QUIET_BIT : nan), ...);
+  return result != result ? as_double(nan) : result;
+}
 
 struct Format {
   u8 exponent_bits = 0, fraction_bits = 0;

@@ -2,6 +2,10 @@
 #include "fragments.h"
 
 #include <cstdio>
+#include <functional>
+#include <numeric>
+
+#include "../running/memory.h"
 
 namespace ptx {
 
@@ -47,6 +51,14 @@ struct TileList {
   int count;
   bool is_transposed;
   Mask addressing_lanes() const { return ALL_LANES >> (WARP_SIZE - 8 * count); }
+
+  // Calls `visit` with the lane that holds each element, the one that addresses it, and its column.
+  template <class Visit> void for_each_element(int tile, Visit visit) const {
+    for (int line = 0; line < 8; ++line)
+      for (int column = 0; column < 8; ++column)
+        visit(is_transposed ? 4 * column + line / 2 : 4 * line + column / 2, 8 * tile + line,
+              column);
+  }
 };
 
 bool take_tile_modifiers(Statement& s) {
@@ -68,16 +80,22 @@ void decode_ldmatrix(Statement& s) {
   s.emit(
       [list](Step& step) {
         u32 tiles[4][WARP_SIZE];
-        Unset lines =
-            step.load(step.source<u64>(0).slots, list.addressing_lanes(), LINE_BYTES, tiles);
+        Unset columns[8];
+        load(
+            {step, Operation::READ, step.source<u64>(0).slots, list.addressing_lanes(), LINE_BYTES},
+            tiles, columns, 8);
+        Unset any = std::accumulate(columns, columns + 8, Unset{}, std::bit_or());
         for (int tile = 0; tile < list.count; ++tile) {
           u32* result = step.destination<u32>(tile).slots;
           if (list.is_transposed) transpose_tile(tiles[tile], result);
           else std::memcpy(result, tiles[tile], ROW_BYTES);
-          Unset unset{0, lines.origin};
-          for (int line : Lanes{lines.lanes >> 8 * tile & 255}) unset.lanes |= 15 << 4 * line;
-          if (unset.lanes)
-            step.mark_unset(tile, list.is_transposed ? transpose_tile(unset) : unset);
+          if (!any.lanes) continue;
+          // A register that is half padding counts as set.
+          Unset unset{ALL_LANES, any.origin};
+          list.for_each_element(tile, [&](int lane, int line, int column) {
+            if (!(columns[column].lanes & lane_bit(line))) unset.lanes &= ~lane_bit(lane);
+          });
+          step.mark_unset(tile, unset);
         }
       },
       Flow::CUSTOM, Meeting::WARP);
@@ -91,19 +109,21 @@ void decode_stmatrix(Statement& s) {
   s.emit(
       [list](Step& step) {
         u32 tiles[4][WARP_SIZE];
-        Unset lines;
+        Unset columns[8];
         for (int tile = 0; tile < list.count; ++tile) {
           const u32* source = step.source<u32>(tile).slots;
           if (list.is_transposed) transpose_tile(source, tiles[tile]);
           else std::memcpy(tiles[tile], source, ROW_BYTES);
-          Unset unset = list.is_transposed ? transpose_tile(step.unset(tile)) : step.unset(tile);
-          // A line is tracked whole, so one that is only padded must count as set.
-          for (int line = 0; line < 8 && unset.lanes; ++line)
-            if ((unset.lanes >> 4 * line & 15) == 15)
-              lines = lines | Unset{lane_bit(8 * tile + line), unset.origin};
+          Unset unset = step.unset(tile);
+          if (!unset.lanes) continue;
+          list.for_each_element(tile, [&](int lane, int line, int column) {
+            if (unset.lanes & lane_bit(lane))
+              columns[column].assign(lane_bit(line), {ALL_LANES, unset.origin});
+          });
         }
-        step.store(step.source<u64>(list.count).slots, list.addressing_lanes(), LINE_BYTES, tiles,
-                   lines);
+        store({step, Operation::WRITE, step.source<u64>(list.count).slots, list.addressing_lanes(),
+               LINE_BYTES},
+              tiles, columns, 8);
       },
       Flow::CUSTOM, Meeting::WARP);
 }

@@ -25,12 +25,14 @@ struct HalfOperation {
     u32 results[2][WARP_SIZE] = {};
     u32 flushed_below = flushes * FORMAT.smallest_normal(), sign_of_c = negation;
     auto flush = [=](u32 x) { return (x & u32(FORMAT.nan())) < flushed_below ? x & 0x8000 : x; };
+    // A result is flushed unless it would round to a normal number even at full precision.
+    float tiny = flushes * FORMAT.widen(flushed_below) * (1 - 0.25f / FORMAT.smallest_normal());
     for (u32 half = 0; half < halves; ++half) {
       u32* result = results[half];
       auto value = [=](u32 pair) { return FORMAT.widen(flush(pair >> 16 * half)); };
       for (int lane = 0; lane < WARP_SIZE; ++lane) {
         float sum = fused_to_odd(value(a[lane]), value(b[lane]), value(c[lane] ^ sign_of_c));
-        result[lane] = flush(FORMAT.narrow(sum));
+        result[lane] = FORMAT.narrow(sum) & (__builtin_fabsf(sum) < tiny ? 0x8000 : 0xffff);
       }
       if (saturates || relu)
         for (int lane : Lanes{step.active}) result[lane] = clamp(FORMAT, result[lane]);

@@ -36,6 +36,10 @@ bool is_known(Shape shape, Element factor) {
 
 void emit_product(Statement& s, Product product) {
   if (!product.c || !is_known(product.shape, product.a) || s.operand_count() != 4) return;
+  bool is_fp8 = product.a.is_float() && product.a.width.bits == 8;
+  if (is_fp8 && (product.d.format != F32 || product.shape.k != 32 || product.shape.n != 8 ||
+                 product.shape.m != 16))
+    return;
   product.rounding = take_rounding(s);
   product.saturates = !product.d.is_float() && s.take("satfinite");
   if (s.take("popc")) product.is_xor = s.take_one_of({"and", "xor"}) == 1;

@@ -3,6 +3,8 @@
 // added exactly. The sum is cut off toward zero for float32, and rounded to nearest for float16.
 #include "products.h"
 
+#include <span>
+
 namespace ptx {
 namespace {
 
@@ -95,8 +97,9 @@ void round_group(const Product& product, const double* __restrict totals, u32* _
   } else {
     for (int column = 0; column < GROUP; ++column) {
       float sum = toward_zero(totals[column]);
-      sums[column] = F16.narrow(
-          as_float(bits_of(sum) | (__builtin_fabs(sum) < __builtin_fabs(totals[column]))));
+      bool is_inexact = __builtin_fabs(sum) < __builtin_fabs(totals[column]);
+      u32 half = F16.narrow(as_float(bits_of(sum) | is_inexact));
+      sums[column] = half == F16.sign() ? 0 : half;
     }
   }
 }
@@ -107,7 +110,7 @@ void multiply_floats(const Product& product, const u32* a_bits, const u32* b_bit
   a.fill(product.a.format, a_bits, m * k);
   b.fill(product.b.format, b_bits, k * n);
   for (int start = 0; start < k; start += product.fused_terms) {
-    c.fill(start ? product.d.format : product.c.format, sums, m * n);
+    c.fill(product.d.format, sums, m * n);
     for (int column = 0; column < n; column += GROUP) {
       for (int row = 0; row < m; ++row) {
         double totals[GROUP];
@@ -116,6 +119,39 @@ void multiply_floats(const Product& product, const u32* a_bits, const u32* b_bit
       }
     }
   }
+}
+
+void convert(u32* elements, int count, Format from, Format to) {
+  if (from == to) return;
+  for (u32& element : std::span(elements, count))
+    element = to.encode(from.widen(element), Rounding::NEAREST);
+}
+
+// wmma, with only one of c and d in float16.
+void multiply_mixed(Product product, const u32* a, const u32* b, u32* sums) {
+  int count = product.shape.m * product.shape.n;
+  Format result = std::exchange(product.d.format, F32);
+  convert(sums, count, product.c.format, F32);
+  multiply_floats(product, a, b, sums);
+  convert(sums, count, F32, result);
+}
+
+// An H100's mma has no fp8. It makes two float16 products, of the low halves of the registers and
+// then of the high ones, and adds c to their sum as ordinary arithmetic does.
+void multiply_as_halves(Product product, const u32* a, const u32* b, u32* sums) {
+  auto [m, n, k] = product.shape;
+  u32 a_halves[16 * 32], b_halves[32 * 8], dots[16 * 8] = {};
+  for (int inner = 0; inner < k; ++inner) {
+    int place = inner / 2 % 2 * (k / 2) + inner / 4 * 2 + inner % 2;
+    for (int row = 0; row < m; ++row)
+      a_halves[row * k + place] = F16.narrow(product.a.format.widen(a[row * k + inner]));
+    for (int column = 0; column < n; ++column)
+      b_halves[place * n + column] = F16.narrow(product.b.format.widen(b[inner * n + column]));
+  }
+  product.a.format = product.b.format = F16;
+  multiply_floats(product, a_halves, b_halves, dots);
+  for (int index = 0; index < m * n; ++index)
+    sums[index] = bits_of(canonical(as_float(dots[index]) + as_float(sums[index])));
 }
 
 void multiply_integers(const Product& product, const u32* a_bits, const u32* b_bits, u32* sums) {
@@ -146,7 +182,7 @@ void multiply_integers(const Product& product, const u32* a_bits, const u32* b_b
       for (int column = 0; column < n; ++column) {
         u64& sum = sums[row * n + column];
         double x = as_double(a[row * k + inner]), y = as_double(b[inner * n + column]);
-        sum = bits_of(__builtin_fma(x, y, as_double(sum)));
+        sum = bits_of(with_gpu_nan(__builtin_fma(x, y, as_double(sum)), x, as_double(sum), y));
       }
 }
 
@@ -159,7 +195,10 @@ bool has_unset(const Step& step, int first, int count) {
 }  // namespace
 
 void Product::multiply(const u32* a, const u32* b, u32* sums) const {
-  (d.is_float() ? multiply_floats : multiply_integers)(*this, a, b, sums);
+  if (!d.is_float()) multiply_integers(*this, a, b, sums);
+  else if (this->a.width.bits == 8 && fused_terms < shape.k) multiply_as_halves(*this, a, b, sums);
+  else if (c.format != d.format) multiply_mixed(*this, a, b, sums);
+  else multiply_floats(*this, a, b, sums);
 }
 
 void Product::multiply(const u64* a, const u64* b, u64* sums) const {
@@ -168,7 +207,11 @@ void Product::multiply(const u64* a, const u64* b, u64* sums) const {
 }
 
 void Product::count_flops(Statement& s) const {
-  Type inputs{a.is_float() ? Type::NARROW_FLOAT : Type::SIGNED, a.width.bits};
+  constexpr std::pair<Format, std::string_view> NAMES[] = {
+      {F64, "f64"}, {TF32, "tf32"}, {F16, "f16"}, {BF16, "bf16"}, {E4M3, "fp8"}, {E5M2, "fp8"}};
+  Type inputs{.name = a.width.bits == 8 ? "int8" : a.width.bits == 4 ? "int4" : "b1"};
+  for (auto [format, name] : NAMES)
+    if (a.format == format) inputs.name = name;
   s.count_tensor_flops(2 * shape.m * shape.n * shape.k, inputs);
 }
 
@@ -198,7 +241,7 @@ void UnsetLines::mark_sums(Step& step, Fragment sums, int first_addend, Fragment
         unset.lanes |= lane_bit(lane);
     if (has_unset_addend)
       unset = unset | step.unset(first_addend + element / addends.per_register());
-    step.mark_unset(index, unset);
+    if (unset.lanes) step.mark_unset(index, unset);
   }
 }
 
