@@ -58,24 +58,9 @@ struct Fragment {
             tile / stack % across * 4 * run + element % run};
   }
 
-  // Calls `visit(register, shift, lane, row, column)` for each element that the warp holds.
-  template <class Visit> [[gnu::always_inline]] void for_each(Visit visit) const {
-    int packed = per_register(), step = run;
-    for (int element = 0, count = elements(); element < count; ++element) {
-      Place first = place(element);
-      int index = element / packed, shift = element % packed * bits;
-      auto visit_lanes = [&](auto at) {
-        for (int line = 0; line < 8; ++line)
-#pragma GCC unroll 4
-          for (int part = 0; part < 4; ++part)
-            at(4 * line + part, first.line + line, first.position + part * step);
-      };
-      if (lines_are_columns)
-        visit_lanes([&](int lane, int x, int y) { visit(index, shift, lane, y, x); });
-      else visit_lanes([&](int lane, int y, int x) { visit(index, shift, lane, y, x); });
-    }
-  }
-  int columns() const { return lines_are_columns ? lines : line_length; }
+  // In the whole matrix, packed by rows: how far apart lines are, and elements of a line.
+  int line_step() const { return lines_are_columns ? 1 : line_length; }
+  int position_step() const { return lines_are_columns ? lines : 1; }
 };
 
 // The 8 x 8 matrix of 16-bit elements in one register, transposed.

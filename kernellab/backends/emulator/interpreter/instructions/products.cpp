@@ -22,15 +22,12 @@ template <int SIZE> struct Unpacked {
 
   template <Format FORMAT> void fill(const u32* elements, int count) {
     constexpr s32 LOWEST = 1 - FORMAT.bias();
-    for (int group = 0; group < count; group += GROUP) {
-#pragma GCC ivdep
-      for (int offset = 0; offset < GROUP; ++offset) {
-        int index = group + offset;
-        float value = FORMAT.widen(elements[index] >> (FORMAT == TF32 ? 13 : 0));
-        s32 exponent = larger(s32(bits_of(value) >> 23 & 255) - 127, LOWEST);
-        significands[index] = value * as_float((128 - smaller(exponent, 127)) << 23) * 0.5f;
-        exponents[index] = value == 0 ? EXPONENT_OF_ZERO : exponent;
-      }
+    #pragma GCC ivdep
+    for (int index = 0; index < count; ++index) {
+      float value = FORMAT.widen(elements[index] >> (FORMAT == TF32 ? 13 : 0));
+      s32 field = larger<s32>(bits_of(value) >> 23 & 255, LOWEST + 127);
+      significands[index] = value * as_float((255 - smaller(field, 254)) << 23) * 0.5f;
+      exponents[index] = field - 127 + (-s32(value == 0) & EXPONENT_OF_ZERO);
     }
   }
 

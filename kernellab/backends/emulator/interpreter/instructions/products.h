@@ -27,20 +27,31 @@ struct Product {
   void count_flops(Statement& s) const;
 };
 
-// Between a matrix and the operands from `first` on.
-template <class Word> void gather(const Step& step, int first, Fragment fragment, Word* matrix) {
-  int columns = fragment.columns();
-  fragment.for_each([&](int index, int shift, int lane, int row, int column) {
-    matrix[row * columns + column] = step.source<Word>(first + index)[lane] >> shift;
-  });
+// Calls `move(slot, element, shift)` with each element of the matrix and the slot that holds it.
+template <class Slots, class Word, class Move>
+void for_each_element(Fragment fragment, Slots slots_of, Word* matrix, Move move) {
+  int packed = fragment.per_register(), line_step = fragment.line_step();
+  int position_step = fragment.position_step(), lane_step = fragment.run * position_step;
+  for (int index = 0, count = fragment.registers(); index < count; ++index) {
+    auto [first_line, position] = fragment.place(index * packed);
+    auto* slots = slots_of(index);
+    for (int part = 0; part < packed; ++part) {
+      Word* line = matrix + first_line * line_step + (position + part) * position_step;
+      for (int lane = 0, shift = part * fragment.bits; lane < WARP_SIZE; lane += 4, line += line_step)
+#pragma GCC unroll 4
+        for (int n = 0; n < 4; ++n) move(slots[lane + n], line[n * lane_step], shift);
+    }
+  }
+}
+
+template <class Word> void gather(const Step& step, int first_source, Fragment fragment, Word* matrix) {
+  auto slots_of = [&](int index) { return step.source<Word>(first_source + index).slots; };
+  for_each_element(fragment, slots_of, matrix, [](Word slot, Word& element, int shift) { element = slot >> shift; });
 }
 
 template <class Word> void scatter(const Step& step, Fragment fragment, const Word* matrix) {
-  int columns = fragment.columns();
-  fragment.for_each([&](int index, int shift, int lane, int row, int column) {
-    Word& slot = step.destination<Word>(index).slots[lane];
-    slot = (shift ? slot : 0) | matrix[row * columns + column] << shift;
-  });
+  auto slots_of = [&](int index) { return step.destination<Word>(index).slots; };
+  for_each_element(fragment, slots_of, matrix, [](Word& slot, Word element, int shift) { slot = shift ? slot | element << shift : element; });
 }
 
 // An unset element of a spoils only its row of d, and one of b its column. Tiles at a matrix's edge
