@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.autograd import forward_ad
@@ -19,7 +20,6 @@ from kernellab.ops.native.arrays import reader
 from kernellab.torch.dispatcher import LIBRARY, Derivatives, define, is_watched
 
 _CHANNELS_LAST = {4: torch.channels_last, 5: torch.channels_last_3d}
-_NUMBERS = (int, float, torch.SymInt, torch.SymFloat)
 
 
 def interpolate(
@@ -137,22 +137,17 @@ def _resize(x: Tensor, options: rules.Options) -> Tensor:
 
 def _dispatched(x: Tensor, size: Any, scale_factor: Any, *rest: Any) -> Tensor:
     """Resize through the operator, which tracers keep whole. Lengths may be symbolic here."""
-    from torch.fx.experimental.symbolic_shapes import guard_scalar  # Slow to import.
-
     rank = x.dim() - 2
     if size is not None:
         size = _per_axis(size, rank)
     if scale_factor is not None:
-        scale_factor = [
-            float(guard_scalar(scale) if isinstance(scale, _NUMBERS) else scale)
-            for scale in _per_axis(scale_factor, rank)
-        ]
+        scale_factor = [float(scale) for scale in _per_axis(scale_factor, rank)]
     return _OPERATOR(x, size, scale_factor, *rest)  # type: ignore[no-any-return]
 
 
 def _per_axis(value: Any, rank: int) -> list[Any]:
-    is_sequence = isinstance(value, (tuple, list, range)) or getattr(value, "ndim", 0) == 1
-    return list(value) if is_sequence else [value] * rank
+    is_vector = isinstance(value, (Tensor, np.ndarray)) and value.ndim == 1
+    return list(value) if is_vector or isinstance(value, (tuple, list, range)) else [value] * rank
 
 
 def _compute(x: Tensor, *arguments: Any) -> Tensor:

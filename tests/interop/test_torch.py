@@ -130,6 +130,17 @@ def test_compiled_into_one_graph(device, dynamic):
         torch.testing.assert_close(with_gradient(compiled, x), expected)
 
 
+def test_a_compiled_graph_takes_a_size_or_a_scale_that_is_one_symbolic_number():
+    def model(resize, x, scale):
+        return resize(resize(x, scale_factor=scale), size=x.shape[-1] + 1)
+
+    torch.compiler.reset()
+    compiled = torch.compile(model, fullgraph=True, dynamic=True, backend="aot_eager")
+    for length, scale in [(4, 1.5), (7, 0.5)]:
+        x = sample((2, 3, length), "cpu").detach()
+        torch.testing.assert_close(compiled(interpolate, x, scale), model(theirs, x, scale))
+
+
 @pytest.mark.filterwarnings("ignore")
 def test_tracers_record_the_call():
     from torch.fx.experimental.proxy_tensor import make_fx
