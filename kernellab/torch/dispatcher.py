@@ -4,7 +4,7 @@
 `torch.func`. So the autograd kernel is registered here, and works as a built-in operator's does.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -12,6 +12,7 @@ from torch import Tensor
 from torch._C import (
     _are_functorch_transforms_active,
     _dispatch_isTensorSubclassLike,
+    _has_torch_function,
     _has_torch_function_unary,
     _is_tracing,
 )
@@ -34,22 +35,36 @@ def is_watched(x: Tensor) -> bool:
     )
 
 
+def are_watched(tensors: Sequence[Tensor]) -> bool:
+    """Whether `is_watched` holds for any of them."""
+    return bool(
+        True in map(_dispatch_isTensorSubclassLike, tensors)
+        or _has_torch_function(tensors)
+        or _are_functorch_transforms_active()
+        or _is_tracing()
+    )
+
+
 def define(
     name: str,
     schema: str,
     run: Callable[..., Any],
     describe: Callable[..., Any],
     attach: Callable[..., Any],
+    shortcut: Callable[[Sequence[Any]], Any] | None = None,
 ) -> Any:
     """The new operator `kernellab::name`, for CPU and CUDA tensors.
 
     `run` computes its result, and `describe` makes an empty one from fake tensors.
     `attach(result, *arguments)` gives the result its derivatives, by applying a `Derivatives`.
+    `shortcut(arguments)` does all of that at once where it can, and else gives NotImplemented.
     """
     LIBRARY.define(name + schema, tags=(torch.Tag.pt2_compliant_tag,))  # type: ignore[no-untyped-call]
     operator = getattr(torch.ops.kernellab, name).default
 
     def differentiate(*arguments: Any) -> Any:
+        if shortcut and (result := shortcut(arguments)) is not NotImplemented:
+            return result
         # Outside the autograd function, which would turn off the derivatives of outer transforms.
         with torch._C._AutoDispatchBelowAutograd():
             result = operator(*arguments)
@@ -61,6 +76,6 @@ def define(
     kernel = _disable_dynamo(lambda *arguments: run(*arguments))  # It cannot take a method.
     for device in ("CPU", "CUDA"):
         LIBRARY.impl(name, kernel, device)  # type: ignore[no-untyped-call]
-    LIBRARY.impl(name, differentiate, "Autograd")  # type: ignore[no-untyped-call]
+    LIBRARY.impl(name, _disable_dynamo(differentiate), "Autograd")  # type: ignore[no-untyped-call]
     torch.library.register_fake(operator, describe, lib=LIBRARY)
     return operator

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cache, partial
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch.utils._pytree import tree_map_only
 
 from kernellab.backends.base import Backend
 from kernellab.backends.cache import BoundedCache
@@ -22,7 +21,7 @@ from kernellab.harness.commands.tune.store import StorePath
 from kernellab.harness.lab import Config, Lab, Variant
 from kernellab.harness.lab.mistakes import LabError, blame
 from kernellab.harness.lab.selection import Selection
-from kernellab.torch.dispatcher import is_watched
+from kernellab.torch.arguments import is_lazy, is_tracked, join, key_of, split
 from kernellab.torch.replay import Replay
 from kernellab.torch.signature import Form, Signature, torch_dtype
 
@@ -56,58 +55,60 @@ class Executor:
     host_backend: str
 
     def __post_init__(self) -> None:
-        self._plans: BoundedCache[Plan] = BoundedCache(_MAX_PLANS)
+        self.plans: BoundedCache[Plan] = BoundedCache(_MAX_PLANS)
         self._config = cache(self._find_config)
 
     def run(self, *inputs: Any) -> Any:
         """The operator's kernel: PyTorch has checked the arguments' types, and dealt with modes."""
-        usable = tree_map_only(Tensor, self._usable, inputs) if self._needs_copy(inputs) else inputs
-        key, addresses = _summary(usable)
-        plan = self._plans.get(key) or self._plans.put(key, self._plan(usable))
-        result = self._execute(plan, usable, addresses)
+        tensors: list[Tensor] = []
+        outline = split(inputs, tensors)
+        usable = [x if self._is_usable(x) else _plain_copy(x) for x in tensors]
+        self.refuse_tracking(tensors)  # Their copies would not be tracked.
+        key = key_of(outline, usable)
+        plan = self.plans.get(key) or self.plans.put(key, self._plan(outline, usable))
+        result = self.execute(plan, outline, usable)
         for position in self.lab.inplace:
-            if usable[position] is not inputs[position]:
-                inputs[position].copy_(usable[position])
-            torch.autograd.graph.increment_version(inputs[position])
+            if (changed := join(outline, iter(usable))[position]) is not inputs[position]:
+                inputs[position].copy_(changed)
         return result
 
-    def run_again(self, inputs: Sequence[Any]) -> Any:
-        """`run` for plain tensors like an earlier call's, and NotImplemented for any others."""
-        key, addresses = _summary(inputs, is_watched)
-        if key is None or (plan := self._plans.get(key)) is None:
-            return NotImplemented
-        result = self._execute(plan, inputs, addresses)
-        for position in self.lab.inplace:
-            torch.autograd.graph.increment_version(inputs[position])
-        return result
-
-    def refuse_tracking(self, inputs: Sequence[Any]) -> None:
-        """For a lab that works in place, whose change autograd would not know of."""
-        if is_tracked(inputs):
+    def refuse_tracking(self, tensors: Sequence[Tensor]) -> None:
+        if self.lab.inplace and is_tracked(tensors):
             raise RuntimeError(f"{self.lab.name} works in place: call it under torch.no_grad()")
 
-    def _needs_copy(self, inputs: Sequence[Any]) -> bool:
-        return not all(map(self._is_usable, tensors_in(inputs)))
+    def execute(self, plan: Plan, outline: Sequence[Any], tensors: list[Tensor]) -> Any:
+        device = plan.device
+        outputs = [_empty(form, device) for form in plan.outputs]
+        if self.lab.inplace:
+            self.refuse_tracking(tensors)
+            inputs = join(outline, iter(tensors))
+            for position in self.lab.inplace:
+                torch.autograd.graph.increment_version(inputs[position])
+        if plan.replay is None:
+            self._call_variant(plan, outputs, outline, tensors)
+        else:
+            used = tensors + outputs
+            for form, is_zeroed in plan.scratch:
+                used.append(_temporary(form, is_zeroed, device))
+            stream = torch._C._cuda_getCurrentRawStream(device.index)
+            plan.replay(stream, [*map(Tensor.data_ptr, used)])
+        return outputs[0] if len(outputs) == 1 else tuple(outputs) or None
 
     def _is_usable(self, x: Tensor) -> bool:
         is_plain = x.is_contiguous() and not x.data_ptr() % WIDEST_ACCESS_BYTES
-        return (is_plain or self.takes_strides) and not x.is_neg()
+        return (is_plain or self.takes_strides) and not is_lazy(x)
 
-    def _usable(self, x: Tensor) -> Tensor:
-        return x if self._is_usable(x) else x.clone(memory_format=torch.contiguous_format)
-
-    def _plan(self, inputs: Sequence[Any]) -> Plan:
-        devices = {x.device for x in tensors_in(inputs)}
+    def _plan(self, outline: Sequence[Any], tensors: Sequence[Tensor]) -> Plan:
+        devices = {x.device for x in tensors}
         if len(devices) > 1:
             places = " and ".join(sorted(map(str, devices)))
             raise ValueError(f"{self.lab.name} needs its tensors on one device, but got {places}")
-        (device,) = devices
-        arrays = tree_map_only(Tensor, as_array, self.signature.as_declared(inputs))
-        first = as_array(tensors_in(inputs)[0])
-        backend = getattr(first, "backend", None) or get_backend(self.host_backend)
-        variant = self._choose_variant(backend.name, arrays)
+        (device,), arrays = devices, [*map(as_array, tensors)]
+        backend = getattr(arrays[0], "backend", None) or get_backend(self.host_backend)
+        inputs = self.signature.as_declared(join(outline, iter(arrays)))
+        variant = self._choose_variant(backend.name, inputs)
         call = partial(variant.function, **self._config(variant.name, backend.name, device))
-        return Plan(device, backend, call, self.signature.outputs(inputs))
+        return Plan(device, backend, call, self.signature.outputs(join(outline, iter(tensors))))
 
     def _choose_variant(self, backend: str, arrays: Sequence[Any]) -> Variant:
         listed = self.selection.choose_variants(self.lab, backend)
@@ -139,20 +140,9 @@ class Executor:
         with torch.cuda.device(device if device.type == "cuda" else -1):
             return tuned_config(self.lab, name, backend=backend, store=self.store, default=default)
 
-    def _execute(self, plan: Plan, inputs: Sequence[Any], addresses: list[int]) -> Any:
-        if self.lab.inplace:
-            self.refuse_tracking(inputs)
-        device = plan.device
-        outputs = [_empty(form, device) for form in plan.outputs]
-        if plan.replay is None:
-            self._call_variant(plan, outputs, inputs)
-        else:
-            scratch = [_temporary(*wanted, device) for wanted in plan.scratch]
-            addresses += map(Tensor.data_ptr, outputs + scratch)
-            plan.replay(torch._C._cuda_getCurrentRawStream(device.index), addresses)
-        return outputs[0] if len(outputs) == 1 else tuple(outputs) or None
-
-    def _call_variant(self, plan: Plan, outputs: list[Tensor], inputs: Sequence[Any]) -> None:
+    def _call_variant(
+        self, plan: Plan, outputs: list[Tensor], outline: Sequence[Any], tensors: Sequence[Tensor]
+    ) -> None:
         arrays: list[Any] = []
         scratch: list[tuple[Form, bool]] = []
         is_recorded = plan.backend.on_device and plan.recordings < _MAX_RECORDINGS
@@ -166,7 +156,7 @@ class Executor:
             scratch.append(((layout.shape, layout.strides, torch_dtype(layout.dtype)), is_zeroed))
             return view(_temporary(*scratch[-1], plan.device))
 
-        arguments = [map_tensors(view, value) for value in self.signature.as_declared(inputs)]
+        arguments = self.signature.as_declared(join(outline, map(view, tensors)))
         results = [view(output) for output in outputs]
         session = Session(plan.backend, None, allocate, partial(allocate, is_zeroed=True))
         if is_recorded:
@@ -181,48 +171,8 @@ class Executor:
             plan.draft, plan.recordings = (replay, scratch), plan.recordings + 1
 
 
-def tensors_in(inputs: Sequence[Any]) -> list[Tensor]:
-    found = []
-    for value in inputs:
-        if isinstance(value, Tensor):
-            found.append(value)
-        elif isinstance(value, (list, tuple)):
-            found += tensors_in(value)
-    return found
-
-
-def is_tracked(inputs: Sequence[Any]) -> bool:
-    """Whether autograd records a call with these inputs."""
-    return torch.is_grad_enabled() and True in [x.requires_grad for x in tensors_in(inputs)]
-
-
-def map_tensors(function: Callable[[Tensor], Any], value: Any) -> Any:
-    if type(value) in (list, tuple):
-        return type(value)(map_tensors(function, part) for part in value)
-    return function(value) if isinstance(value, Tensor) else value
-
-
-def _summary(
-    inputs: Sequence[Any], is_refused: Callable[[Tensor], bool] | None = None
-) -> tuple[Hashable, list[int]]:
-    """All that a plan depends on, or None if a tensor is refused; and the tensors' addresses."""
-    key: list[Hashable] = []
-    addresses = []
-    for x in inputs:
-        if isinstance(x, Tensor):
-            if is_refused and (is_refused(x) or x.is_neg() or x._is_zerotensor()):
-                return None, []
-            addresses.append(address := x.data_ptr())
-            key += x.shape, x.stride(), x.dtype, x.get_device(), address % WIDEST_ACCESS_BYTES
-        elif isinstance(x, (list, tuple)):
-            inner, more = _summary(x, is_refused)
-            if inner is None:
-                return None, []
-            key.append(inner)
-            addresses += more
-        else:
-            key.append(repr(x))  # Unlike ==, it tells 1 from 1.0 and 0.0 from -0.0.
-    return tuple(key), addresses
+def _plain_copy(x: Tensor) -> Tensor:
+    return x.clone(memory_format=torch.contiguous_format)
 
 
 def _empty(form: Form, device: torch.device) -> Tensor:

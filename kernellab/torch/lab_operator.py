@@ -19,8 +19,9 @@ from kernellab.harness.lab import Lab
 from kernellab.harness.lab.loading import Target, load
 from kernellab.harness.lab.mistakes import LabError
 from kernellab.harness.lab.selection import Selection
-from kernellab.torch.dispatcher import Derivatives, define, is_watched
-from kernellab.torch.execution import Executor, is_tracked, map_tensors, tensors_in
+from kernellab.torch.arguments import is_tracked, join, key_of, split
+from kernellab.torch.dispatcher import Derivatives, are_watched, define
+from kernellab.torch.execution import Executor
 from kernellab.torch.signature import Signature
 
 
@@ -61,12 +62,28 @@ def from_lab(
 
 
 def _register(executor: Executor, gradient: _Gradient) -> Callable[..., Any]:
-    signature, run_again = executor.signature, executor.run_again
+    signature, find_plan = executor.signature, executor.plans.get
+
+    def repeat(inputs: Sequence[Any]) -> Any:
+        """A call on plain tensors like an earlier call's; NotImplemented for any other."""
+        tensors: list[Tensor] = []
+        outline = split(inputs, tensors)
+        if forward_ad._current_level >= 0 or are_watched(tensors):
+            return NotImplemented
+        if (plan := find_plan(key_of(outline, tensors))) is None:
+            return NotImplemented
+        result = executor.execute(plan, outline, tensors)
+        return gradient.record(result, outline, tensors) if is_tracked(tensors) else result
+
+    def attach(result: Any, *inputs: Any) -> Any:
+        tensors: list[Tensor] = []
+        return gradient.record(result, split(inputs, tensors), tensors)
 
     def describe(*inputs: Any) -> Any:
-        if executor.lab.inplace:
-            executor.refuse_tracking(inputs)
-        device = tensors_in(inputs)[0].device
+        tensors: list[Tensor] = []
+        split(inputs, tensors)
+        executor.refuse_tracking(tensors)
+        device = tensors[0].device
         outputs = [
             torch.empty_strided(shape, strides, dtype=dtype, device=device)
             for shape, strides, dtype in signature.outputs(inputs)
@@ -74,7 +91,7 @@ def _register(executor: Executor, gradient: _Gradient) -> Callable[..., Any]:
         return outputs[0] if len(outputs) == 1 else tuple(outputs) or None
 
     name = _unused_name(executor.lab.name)
-    registered = define(name, signature.schema(), executor.run, describe, gradient.attach)
+    registered = define(name, signature.schema(), executor.run, describe, attach, repeat)
 
     class LabOperator(OpOverload):
         """The registered operator, whose repeated eager calls go around the dispatcher."""
@@ -84,12 +101,8 @@ def _register(executor: Executor, gradient: _Gradient) -> Callable[..., Any]:
                 named = signature.names[len(inputs) :]
                 if keywords.keys() == set(named):
                     inputs, keywords = (*inputs, *map(keywords.get, named)), {}
-            if is_compiling() or keywords or forward_ad._current_level >= 0:
+            if is_compiling() or keywords or (result := repeat(inputs)) is NotImplemented:
                 return registered(*inputs, **keywords)
-            if (result := run_again(inputs)) is NotImplemented:
-                return registered(*inputs)
-            if is_tracked(inputs):
-                return gradient.attach(result, *inputs)
             return result
 
     operator = object.__new__(LabOperator)
@@ -123,59 +136,48 @@ class _Gradient:
                     "The outputs may follow"
                 )
 
-    def attach(self, result: Any, *inputs: Any) -> Any:
-        may_be_dual = forward_ad._current_level >= 0 or any(map(is_watched, tensors_in(inputs)))
-        if not (is_tracked(inputs) or may_be_dual):
-            return result
-        return _Node.apply(self, (result, inputs), *tensors_in(inputs))  # type: ignore[attr-defined]
+    def record(self, result: Any, outline: Sequence[Any], tensors: Sequence[Tensor]) -> Any:
+        return _Node.apply((self, result, outline), *tensors)  # type: ignore[attr-defined]
 
-    def compute(self, grads: Sequence[Tensor], inputs: Sequence[Any], outputs: Any) -> list[Tensor]:
+    def compute(
+        self, grads: Sequence[Tensor], outline: Sequence[Any], saved: Sequence[Tensor]
+    ) -> list[Tensor | None]:
+        """A gradient for each input tensor. `saved` has those, and any outputs that are needed."""
         if self.backward is None:
             raise NotImplementedError(
                 f"{self.lab.name} has no gradient: give from_lab a backward= lab"
             )
+        count = len(saved) - self.takes_outputs * self.signature.output_count
         floating = itertools.compress(grads, self.signature.is_float)
-        given = self.backward(*floating, *inputs, *outputs)
-        return list(given) if isinstance(given, tuple | list) else [given]
+        given = self.backward(*floating, *join(outline, iter(saved)), *saved[count:])
+        gradients = iter(given if isinstance(given, tuple | list) else [given])
+        return [next(gradients, None) if x.is_floating_point() else None for x in saved[:count]]
 
 
 class _Node(Derivatives):
-    """Its inputs are the gradient's rule, a finished call, and that call's tensors."""
+    """Its inputs are a finished call, and that call's tensors."""
 
     @staticmethod
-    def forward(ctx: Any, gradient: _Gradient, call: Any, *tensors: Tensor) -> Any:
-        result, inputs = call
-        outputs = tensors_in([result]) if gradient.takes_outputs else ()
-        ctx.gradient, ctx.inputs = gradient, map_tensors(lambda _: _SAVED, inputs)
+    def forward(ctx: Any, call: tuple[_Gradient, Any, Sequence[Any]], *tensors: Tensor) -> Any:
+        gradient, result, ctx.outline = call
+        ctx.gradient = gradient
+        if gradient.takes_outputs:
+            tensors += result if type(result) is tuple else (result,)
         if gradient.backward is not None:
-            ctx.save_for_backward(*tensors, *outputs)
-        ctx.is_float = [x.is_floating_point() for x in tensors]
+            ctx.save_for_backward(*tensors)
         return result
 
     @staticmethod
     def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
-        saved = iter(ctx.saved_tensors)
-        inputs = _restored(ctx.inputs, saved)
-        given = iter(ctx.gradient.compute(grads, inputs, saved))
-        gradients = [next(given, None) if is_float else None for is_float in ctx.is_float]
-        for n, is_needed in enumerate(ctx.needs_input_grad[2:]):
+        gradients = ctx.gradient.compute(grads, ctx.outline, ctx.saved_tensors)
+        for n, is_needed in enumerate(ctx.needs_input_grad[1:]):
             if is_needed and gradients[n] is None:
                 raise NotImplementedError(
                     f"the backward of {ctx.gradient.lab.name} gives no gradient for its tensor "
                     f"number {n + 1}, which requires one"
                 )
-        return None, None, *gradients
+        return None, *gradients
 
     @staticmethod
     def jvp(ctx: Any, *_: Any) -> Any:
         raise NotImplementedError(f"{ctx.gradient.lab.name} has no forward-mode derivative")
-
-
-_SAVED = object()
-"""Stands for a tensor that autograd keeps."""
-
-
-def _restored(value: Any, saved: Any) -> Any:
-    if type(value) in (list, tuple):
-        return [_restored(part, saved) for part in value]
-    return next(saved, None) if value is _SAVED else value

@@ -10,6 +10,7 @@ import numpy as np
 
 from kernellab.backends.base import Array, Stream, Unit
 from kernellab.backends.cuda.array import DeviceArray
+from kernellab.backends.cuda.driver import is_capturing
 from kernellab.backends.cuda.function import Function
 from kernellab.backends.cuda.streams import History
 from kernellab.backends.launch import Launch
@@ -92,21 +93,27 @@ class CudaProgram(PtxProgram):
         if not device.is_current():
             with device:
                 return self._run_on(stream, launch, packed, values)
+        uses = [
+            (array._block, writes)
+            for array, writes in launch.uses(values)
+            if type(array) is DeviceArray and array._block is not None
+        ]
+        if not (uses or self._variables_history):  # Other libraries order their own memory.
+            if self not in self._captured and is_capturing(stream):
+                self._captured.add(self)
+            return self.function.launch(launch.geometry, packed, stream)
         with device.lock:
-            queue, is_tracked = self._streams.queue(stream), False
+            queue = self._streams.queue(stream)
             if queue is None:
                 self._captured.add(self)
             elif self._variables_history:
                 self._variables_history.admit(queue, False)
-                is_tracked = True
-            for array, writes in launch.uses(values):
-                if type(array) is DeviceArray and (block := array._block) is not None:
-                    if queue is not None:
-                        block.chunk.admit(queue, writes)
-                        is_tracked = True
-                    elif block not in self._captured:
-                        self._captured.add(block)
-                        device.finish_set_up()
+            for block, writes in uses:
+                if queue is not None:
+                    block.chunk.admit(queue, writes)
+                elif block not in self._captured:
+                    self._captured.add(block)
+                    device.finish_set_up()
             self.function.launch(launch.geometry, packed, stream)
-            if queue and is_tracked:
+            if queue:
                 queue.mark()
