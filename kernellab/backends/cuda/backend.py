@@ -71,7 +71,8 @@ class CudaBackend(Backend):
 
     def maker(self, layout: Layout) -> Callable[[Stream], DeviceArray]:
         """`empty` for one layout, with the common case made quick."""
-        nbytes, pool, default = layout.size * layout.dtype.itemsize, self.pool, self.streams.default
+        nbytes = math.prod(layout.shape) * layout.dtype.itemsize
+        pool, default = self.pool, self.streams.default
         size = pool.rounded(nbytes)
         default_shelf = pool.shelf(size, 0)
 

@@ -81,7 +81,10 @@ class Pool:
         if self.is_exact:
             return nbytes or 1
         step = (1 << nbytes.bit_length()) // (2 * _SIZES_PER_DOUBLING)
-        step = min(max(step, _SMALLEST_BLOCK_BYTES), _MOST_SLACK_BYTES)
+        if step < _SMALLEST_BLOCK_BYTES:  # Quicker than min and max, on the path of a new shape.
+            step = _SMALLEST_BLOCK_BYTES
+        elif step > _MOST_SLACK_BYTES:
+            step = _MOST_SLACK_BYTES
         return -(-nbytes // step) * step or step
 
     def shelf(self, size: int, stream: Stream) -> list[Chunk]:

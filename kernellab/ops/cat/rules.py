@@ -1,7 +1,8 @@
 """Which arrays can be joined, and the shape, dtype and layout of the result."""
 
-from collections.abc import Collection, Sequence
-from itertools import zip_longest
+from collections.abc import Callable, Collection, Sequence
+from functools import cache
+from operator import attrgetter, itemgetter
 
 import numpy as np
 
@@ -11,33 +12,42 @@ from kernellab.backends.layout import Layout, Shape, channels_last_order, dense,
 # An array of this shape joins any other, so that a result can be grown from nothing.
 PLACEHOLDER = (0,)
 FLOAT32: DType = np.dtype(np.float32)
+_SHAPE, _DTYPE = attrgetter("shape"), attrgetter("dtype")
 
 
 def result(inputs: Sequence[Layout], dim: int, out: Layout | None) -> Layout:
-    shapes, _, dtypes, _ = zip(*inputs, strict=True)
+    # There may be thousands of inputs, so no loop over them is written in Python.
+    shapes, dtypes = [*map(_SHAPE, inputs)], [*map(_DTYPE, inputs)]
     dtype = dtypes[0] if dtypes.count(dtypes[0]) == len(dtypes) else promote(set(dtypes))
     if out is not None:
         if _category(out.dtype) < _category(dtype):
             raise TypeError(f"the result is {dtype}, which cannot be written to {out.dtype} out")
         dtype = out.dtype
-    joined = [shape for shape in shapes if shape != PLACEHOLDER]
+    joined, ranks = shapes, {*map(len, shapes)}
+    if 1 in ranks and PLACEHOLDER in shapes:
+        joined = [shape for shape in shapes if shape != PLACEHOLDER]
+        ranks = {*map(len, joined)}
     if not joined:
         return dense(PLACEHOLDER, dtype)
-    if () in shapes:
+    if 0 in ranks:
         raise ValueError(f"array {shapes.index(())} is a scalar, and has no axis to join along")
     model = joined[0]
     ndim = len(model)
     if not -ndim <= dim < ndim:
         raise IndexError(f"dim {dim} is out of range for arrays of {ndim} dimensions")
     dim %= ndim
-    # Axis by axis, so that Python takes no step for each of thousands of inputs.
-    shape = []
-    for axis, lengths in enumerate(zip_longest(*joined)):
-        if lengths.count(lengths[0]) != len(lengths) and (axis != dim or None in lengths):
-            raise _mismatch(shapes, model, dim)
-        shape.append(sum(lengths) if axis == dim else lengths[0])
+    if len(ranks) > 1 or len({*map(_all_but(dim, ndim), joined)}) > 1:
+        raise _mismatch(shapes, model, dim)
+    shape = [*model]
+    shape[dim] = sum(map(itemgetter(dim), joined))
     is_last = ndim in (4, 5) and all(map(_keeps_channels_last, inputs))
     return dense(shape, dtype, channels_last_order(ndim) if is_last else None)
+
+
+@cache
+def _all_but(dim: int, ndim: int) -> Callable[[Shape], object]:
+    """What picks from a shape the lengths that must match."""
+    return itemgetter(*[axis for axis in range(ndim) if axis != dim]) if ndim > 1 else len
 
 
 def _mismatch(shapes: Sequence[Shape], model: Shape, dim: int) -> ValueError:

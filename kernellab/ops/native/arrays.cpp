@@ -34,11 +34,11 @@ struct ExchangeApi {
 constexpr int kCudaDeviceType = 2, kHost = -1, kMaxDims = 32;
 constexpr int kWriteable = 0x400, kWidestAccessBytes = 16;
 
-static PyObject *ndarray_type, *exchange_apis, *type_codes, *dtypes, *layout_type, *new_tuple;
+static PyObject *ndarray_type, *exchange_apis, *type_codes, *dtypes, *layout_type, *tuple_type;
 
 static py::Object set_up(PyObject* const* arguments) {
   PyObject** globals[] = {&ndarray_type, &exchange_apis, &type_codes,
-                          &dtypes,       &layout_type,   &new_tuple};
+                          &dtypes,       &layout_type,   &tuple_type};
   for (PyObject** global : globals) *global = py::share(*arguments++).new_reference();
   return py::share(py::kNone);
 }
@@ -174,28 +174,36 @@ static py::Object describe(PyObject* const* arguments) {
   void* stream = nullptr;
   if (target.device != kHost && reader.api->current_stream(kCudaDeviceType, target.device, &stream))
     throw py::Error();
-  const py::Object signature = py::bytes(words.data(), words.size() * sizeof(Size));
-  return py::Object(Py_BuildValue("OiL", (PyObject*)signature, target.device, (Size)stream));
+  return py::tuple({py::bytes(words.data(), words.size() * sizeof(Size)),
+                    py::integer(target.device), py::integer(reinterpret_cast<Size>(stream))});
 }
 
 static py::Object layouts(PyObject* const* arguments) {
+  constexpr int kNewSlot = 65;
+  const auto construct = reinterpret_cast<PyObject* (*)(PyObject*, PyObject*, PyObject*)>(
+      PyType_GetSlot(tuple_type, kNewSlot));
   const Size* word = reinterpret_cast<const Size*>(PyBytes_AsString(arguments[0]));
   const Size* end = word + PyBytes_Size(arguments[0]) / sizeof(Size);
   const py::Object found(PyList_New(0));
-  while (word < end) {
-    const Size header = *word++, rank = header & 0xffffffff;
-    const auto next = [&](Size) { return py::integer(*word++); };
-    const py::Object shape = py::tuple(rank, next), strides = py::tuple(rank, next);
-    const py::Object misalignment = py::integer(header >> 32 & 255);
-    PyObject* parts[] = {shape, strides, PyDict_GetItem(dtypes, py::integer(header >> 40)),
-                         misalignment};
-    const py::Object fields = py::tuple(4, [&](Size at) { return py::share(parts[at]); });
-    const py::Object layout(
-        PyObject_CallFunctionObjArgs(new_tuple, layout_type, (PyObject*)fields, nullptr));
+  PyObject *dtype = nullptr, *last_strides = nullptr;
+  for (const Size* last = nullptr; word < end;) {
+    const Size header = *word, rank = header & 0xffffffff;
+    const Size *lengths = word + 1, *steps = lengths + rank;
+    // Of a thousand inputs, most differ from the one before in their shape alone.
+    const bool is_alike =
+        last && *last == header && !__builtin_memcmp(last + 1 + rank, steps, rank * sizeof(Size));
+    const auto numbers = [&](const Size* from) {
+      return py::tuple(rank, [&](Size axis) { return py::integer(from[axis]); });
+    };
+    if (!is_alike) dtype = PyDict_GetItem(dtypes, py::integer(header >> 40));
+    const py::Object shape = numbers(lengths);
+    const py::Object strides = is_alike ? py::share(last_strides) : numbers(steps);
+    const py::Object fields = py::tuple({shape, strides, dtype, py::integer(header >> 32 & 255)});
+    const py::Object layout(construct(layout_type, py::tuple({fields}), nullptr));
     // They hold no cycle, and thousands of them would keep the garbage collector busy.
-    for (PyObject* part : {(PyObject*)shape, (PyObject*)strides, (PyObject*)layout})
-      if (rank) PyObject_GC_UnTrack(part);
+    PyObject_GC_UnTrack(layout), PyObject_GC_UnTrack(shape);
     if (PyList_Append(found, layout)) throw py::Error();
+    last = word, last_strides = strides, word = steps + rank;
   }
   return py::share(found);
 }

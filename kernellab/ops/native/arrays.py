@@ -48,7 +48,7 @@ class _Reader:
         codes = {dtype: _type_code(dtype) for dtype in SUPPORTED}
         dtypes = {code: dtype for dtype, code in codes.items()}
         set_up = function(_SOURCE, "set_up")
-        set_up(np.ndarray, _ExchangeApis(), codes, dtypes, Layout, tuple.__new__)
+        set_up(np.ndarray, _ExchangeApis(), codes, dtypes, Layout, tuple)
         vars(self).update({name: function(_SOURCE, name) for name in _Reader.__annotations__})
         return vars(self)[name]
 

@@ -28,13 +28,19 @@ struct Divisor {
   Size value;
   unsigned multiplier, shift;
 
-  Divisor(Size by) : value(by), shift(bit_length(by - 1)) {
+  Divisor(Size by = 1) : value(by), shift(bit_length(by - 1)) {
     multiplier = shift > 31 ? 0 : (((1ull << shift) - by) << 32) / by + 1;
   }
 };
 
+// The last answer is kept, since a thousand inputs tend to have one dtype.
 inline Size itemsize_of(PyObject* dtype) {
-  return py::as_size(py::Object(PyObject_GetAttr(dtype, py::name("itemsize"))));
+  static PyObject* last_dtype;
+  static Size last_itemsize;
+  if (dtype == last_dtype) return last_itemsize;
+  const Size itemsize = py::size_attribute(dtype, "itemsize");
+  Py_DecRef(last_dtype), Py_IncRef(last_dtype = dtype);
+  return last_itemsize = itemsize;
 }
 
 // layout.py's Layout.
@@ -71,72 +77,149 @@ struct Layout {
   }
 };
 
-// A dict, whose keys are string literals.
-class Dict {
+// A launch's macros, which with its file make the key of a build. Names are string literals, and a
+// file's launches set the same ones in the same order.
+class Macros {
  public:
-  operator PyObject*() const { return dict_; }
-
-  Size get(const char* key, Size otherwise) const {
-    PyObject* value = PyDict_GetItem(dict_, py::name(key));
-    return value ? py::as_size(value) : otherwise;
+  explicit Macros(const char* file) {
+    names_.reserve(kUsualCount), key_.reserve(kUsualCount);
+    key_.push_back(reinterpret_cast<Size>(file));
   }
 
-  Dict& set(const char* key, Size value) { return set_object(key, py::integer(value)); }
-  Dict& set_text(const char* key, const char* literal) {
-    return set_object(key, py::name(literal));
+  // The key holds a number as an odd word, and an object as its address.
+  Macros& set(const char* name, Size value) { return add(name, 2 * value + 1); }
+  Macros& set_object(const char* name, PyObject* value) { return add(name, (Size)value); }
+  Macros& set_text(const char* name, const char* literal) {
+    return set_object(name, py::name(literal));
   }
 
-  // An array, or a struct that holds one. If it is short, the rest is zeros.
-  template <class Item> Dict& set_array(const char* key, const std::vector<Item>& items) {
-    return set_object(key, py::bytes(items.data(), items.size() * sizeof(Item)));
-  }
+  py::Object key() const { return py::bytes(key_.data(), key_.size() * sizeof(Size)); }
 
-  template <class Struct> Dict& set_struct(const char* key, const Struct& value) {
-    return set_object(key, py::bytes(&value, sizeof value));
+  py::Object as_dict() const {
+    const py::Object dict(PyDict_New());
+    for (unsigned at = 0; at < names_.size(); ++at) {
+      const Size word = key_[at + 1];
+      const py::Object value = word & 1 ? py::integer(word >> 1) : py::share((PyObject*)word);
+      if (PyDict_SetItem(dict, py::name(names_[at]), value)) throw py::Error();
+    }
+    return py::share(dict);
   }
-
-  Dict& set_object(const char* key, PyObject* value) {
-    if (PyDict_SetItem(dict_, py::name(key), value)) throw py::Error();
-    return *this;
-  }
-
-  Dict() : dict_(PyDict_New()) {}
-  explicit Dict(PyObject* borrowed) : dict_(py::share(borrowed)) {}
 
  private:
-  py::Object dict_;
+  static constexpr int kUsualCount = 32;
+  std::vector<const char*> names_;
+  std::vector<Size> key_;
+
+  Macros& add(const char* name, Size word) {
+    return names_.push_back(name), key_.push_back(word), *this;
+  }
+};
+
+// A launch's parameters, by name. A value that is too long is cut, which suits a narrow integer on
+// a little-endian machine, and one that is too short ends in zeros.
+class Fields {
+ public:
+  Fields() { fields_.reserve(32), bytes_.reserve(1024); }
+
+  Fields& set(const char* name, Size value) { return set_struct(name, value); }
+
+  template <class Struct> Fields& set_struct(const char* name, const Struct& value) {
+    return add(name, &value, sizeof value);
+  }
+
+  template <class Item> Fields& set_array(const char* name, const std::vector<Item>& items) {
+    return add(name, items.data(), items.size() * sizeof(Item));
+  }
+
+  py::Object names() const {
+    return py::tuple(fields_.size(),
+                     [&](Size at) { return py::share(py::name(fields_[at].name)); });
+  }
+
+  // `places` are those of planner.py's _Build.
+  py::Object packed(const Size* places) const {
+    const Size total = *places++;
+    const py::Object buffer = py::bytes(nullptr, total);
+    char* start = PyBytes_AsString(buffer);
+    __builtin_memset(start, 0, total);
+    const char* from = bytes_.data();
+    for (const Field& field : fields_) {
+      __builtin_memcpy(start + places[0], from, min(field.size, places[1]));
+      from += field.size, places += 2;
+    }
+    return py::share(buffer);
+  }
+
+ private:
+  struct Field {
+    const char* name;
+    Size size;
+  };
+  std::vector<Field> fields_;
+  std::vector<char> bytes_;
+
+  Fields& add(const char* name, const void* value, Size size) {
+    fields_.push_back({name, size});
+    bytes_.insert(bytes_.end(), (const char*)value, (const char*)value + size);
+    return *this;
+  }
 };
 
 struct Launch {
   const char* file;  // The kernel has its stem for a name.
-  Dict macros, fields;
+  Macros macros{file};
+  Fields fields;
   Size grid_x = 1, grid_y = 1, block_x = 1, block_y = 1, shared = 0;
 
   explicit Launch(const char* kernel_file) : file(kernel_file) {}
+};
+
+// The entries of a user's config, which Python has checked.
+struct Config {
+  PyObject* dict;
+
+  Size get(const char* name, Size otherwise) const {
+    PyObject* value = PyDict_GetItem(dict, py::name(name));
+    return value ? py::as_size(value) : otherwise;
+  }
 };
 
 // The arguments that planner.py passes to `plan`, and the list that goes back.
 struct Job {
   Layout out;
   PyObject *inputs, *options;
-  Dict config;
-  Size multiprocessors, max_shared_bytes;
+  Config config;
+  PyObject *backend, *builders;
+  Size multiprocessors = py::size_attribute(backend, "multiprocessors");
+  Size max_shared_bytes = py::size_attribute(backend, "max_shared_bytes");
   py::Object launches{PyList_New(0)};
 
   explicit Job(PyObject* const* arguments)
       : out(arguments[0]),
         inputs(arguments[1]),
         options(arguments[2]),
-        config(arguments[3]),
-        multiprocessors(py::as_size(arguments[4])),
-        max_shared_bytes(py::as_size(arguments[5])) {}
+        config{arguments[3]},
+        backend(arguments[4]),
+        builders(arguments[5]) {}
 
   // `needs` tells the operator what arrays to pass.
-  void add(const Launch& launch, PyObject* needs) const {
-    const py::Object step(Py_BuildValue("OO(LLi)(LLi)LOO", py::name(launch.file),
-                                        (PyObject*)launch.macros, launch.grid_x, launch.grid_y, 1,
-                                        launch.block_x, launch.block_y, 1, launch.shared,
-                                        (PyObject*)launch.fields, needs));
+  void add(const Launch& launch, PyObject* needs = py::kNone) const {
+    const py::Object build = build_of(launch);
+    const char* places = PyBytes_AsString(PyTuple_GetItem(build, 1));
+    const py::Object packed = launch.fields.packed(reinterpret_cast<const Size*>(places));
+    const py::Object grid = py::integers({launch.grid_x, launch.grid_y, 1});
+    const py::Object block = py::integers({launch.block_x, launch.block_y, 1});
+    const py::Object step = py::tuple(
+        {PyTuple_GetItem(build, 0), grid, block, py::integer(launch.shared), packed, needs});
     if (PyList_Append(launches, step)) throw py::Error();
+  }
+
+ private:
+  py::Object build_of(const Launch& launch) const {
+    const py::Object key = py::tuple({backend, launch.macros.key()});
+    const py::Object known = py::call(PyTuple_GetItem(builders, 0), {key});
+    if (known != py::kNone) return py::share(known);
+    return py::call(PyTuple_GetItem(builders, 1),
+                    {key, py::name(launch.file), launch.macros.as_dict(), launch.fields.names()});
   }
 };

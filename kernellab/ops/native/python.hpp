@@ -1,6 +1,7 @@
 // The part of Python's stable ABI that the call path uses. It is declared here so that building
 // needs no Python headers, which distributions leave out by default.
 #pragma once
+#include <initializer_list>
 #include <new>
 
 using Size = long long;
@@ -23,7 +24,6 @@ void Py_DecRef(PyObject*);
 void PyErr_Clear();
 PyObject* PyErr_NoMemory();
 PyObject* PyErr_Occurred();
-PyObject* Py_BuildValue(const char* format, ...);
 PyObject* PyBytes_FromStringAndSize(const char*, long);
 char* PyBytes_AsString(PyObject*);
 long PyBytes_Size(PyObject*);
@@ -36,7 +36,7 @@ PyObject* PyList_New(long);
 int PyList_Append(PyObject*, PyObject*);
 Size PyLong_AsLongLong(PyObject*);
 PyObject* PyLong_FromLongLong(Size);
-PyObject* PyObject_CallFunctionObjArgs(PyObject*, ...);
+PyObject* PyObject_CallObject(PyObject*, PyObject* arguments);
 PyObject* PyObject_CallMethodObjArgs(PyObject*, PyObject* name, ...);
 void PyObject_GC_UnTrack(void*);
 PyObject* PyObject_GetAttr(PyObject*, PyObject* name);
@@ -48,6 +48,7 @@ PyObject* PyTuple_New(long);
 PyObject* PyTuple_GetItem(PyObject*, long);
 int PyTuple_SetItem(PyObject*, long, PyObject*);
 long PyTuple_Size(PyObject*);
+void* PyType_GetSlot(PyObject*, int slot);
 PyObject* PyUnicode_InternFromString(const char*);
 }
 #pragma GCC visibility pop
@@ -114,8 +115,24 @@ template <class Item> Object tuple(Size count, Item item) {
   return share(made);
 }
 
+inline Object tuple(std::initializer_list<PyObject*> items) {
+  return tuple(items.size(), [&](Size at) { return share(items.begin()[at]); });
+}
+
+inline Object integers(std::initializer_list<Size> values) {
+  return tuple(values.size(), [&](Size at) { return integer(values.begin()[at]); });
+}
+
+inline Object call(PyObject* function, std::initializer_list<PyObject*> arguments) {
+  return Object(PyObject_CallObject(function, tuple(arguments)));
+}
+
+inline Size size_attribute(PyObject* owner, const char* literal) {
+  return as_size(Object(PyObject_GetAttr(owner, name(literal))));
+}
+
 template <Object (*function)(PyObject* const*)>
-PyObject* call(PyObject*, PyObject* const* arguments, long) {
+PyObject* guarded(PyObject*, PyObject* const* arguments, long) {
   try {
     return function(arguments).new_reference();
   } catch (const Error&) {
@@ -128,9 +145,9 @@ PyObject* call(PyObject*, PyObject* const* arguments, long) {
 }  // namespace py
 
 // Offers `py::Object function(PyObject* const* arguments)` to Python, which must pass them all.
-#define EXPORT(function)                                                        \
-  extern "C" __attribute__((visibility("default"))) PyObject* kl_##function() { \
-    constexpr int kFastCall = 0x80;                                             \
-    static PyMethodDef definition = {#function, py::call<function>, kFastCall}; \
-    return PyCFunction_NewEx(&definition, nullptr, nullptr);                    \
+#define EXPORT(function)                                                           \
+  extern "C" __attribute__((visibility("default"))) PyObject* kl_##function() {    \
+    constexpr int kFastCall = 0x80;                                                \
+    static PyMethodDef definition = {#function, py::guarded<function>, kFastCall}; \
+    return PyCFunction_NewEx(&definition, nullptr, nullptr);                       \
   }

@@ -20,6 +20,16 @@ INLINE int elements_before_a_pack(const In* run) {
 
 INLINE Acc fold_runs(const In* row, const Runs& runs, Index first, Index step) {
   const Index count = runs.count, length = runs.length;
+  constexpr int kEnds = 2 * PACK;
+  const auto fetch_end = [&](Elements<1>& loaded, Index item) {
+    const In* run = RUN_RANK ? row + runs.starts.locate(item / kEnds).in : row;
+    const Index head = elements_before_a_pack(run), end = item % kEnds;
+    const Index at = end < head ? end : end + (length - head) / PACK * PACK;
+    if (at < length) loaded.load(run + at);
+  };
+  // Most threads have one such element or none. Asked for now, it costs no wait of its own.
+  Elements<1> first_end;
+  if (RAGGED && first < count * kEnds) fetch_end(first_end, first);
   auto total = fold<Elements<PACK>, UNROLL, 1>(
       first, step, count * (Index)runs.packs.value, [&](Elements<PACK>& loaded, Index item) {
         const Index pack = RUN_RANK ? kl::peel(item, runs.packs) : item;
@@ -29,14 +39,10 @@ INLINE Acc fold_runs(const In* row, const Runs& runs, Index first, Index step) {
         if (!RAGGED || at + PACK <= length) loaded.load(run + at);
       });
   if (RAGGED) {
-    constexpr int kEnds = 2 * PACK;
-    total.absorb(
-        fold<Elements<1>, 2, 1>(first, step, count * kEnds, [&](Elements<1>& loaded, Index item) {
-          const In* run = RUN_RANK ? row + runs.starts.locate(item / kEnds).in : row;
-          const Index head = elements_before_a_pack(run), end = item % kEnds;
-          const Index at = end < head ? end : end + (length - head) / PACK * PACK;
-          if (at < length) loaded.load(run + at);
-        }));
+    Totals<1> ends;
+    first_end.widen(ends.values);
+    ends.absorb(fold<Elements<1>, 2, 1>(first + step, step, count * kEnds, fetch_end));
+    total.absorb(ends);
   }
   return total.values[0];
 }

@@ -5,7 +5,8 @@
 //   axes, with gridDim.y blocks sharing the steps.
 // Traffic: the input once, 16 bytes at a time whatever its alignment; each line of a box may read
 //   a little past its ends, but never outside the input's span.
-// Needs: a box of at most UNROLL vectors per thread, whose terms are aligned to PACK.
+// Needs: a box of at most UNROLL vectors per thread, whose terms are aligned to PACK; lanes that
+//   make whole turns of every reduced axis in the box but the last.
 #include "fold.cuh"
 
 constexpr int kVector = sizeof(uint4) / sizeof(In);
@@ -37,9 +38,9 @@ template <int kRank> struct BoxAxes {
   }
 };
 
-INLINE Acc load_term(const In* box, const BoxAxes<REDUCED_RANK>& reduced, int item) {
+INLINE Acc load_term(const In* from) {
   Elements<PACK> loaded;
-  loaded.load(box + (int)reduced.locate(item).out);
+  loaded.load(from);
   Totals<PACK> widened;
   loaded.widen(widened.values);
   return widened.halved_to<1>().values[0];
@@ -140,7 +141,7 @@ INLINE void sum_complete_box(Out* out, const In* box, const Tile& tile, const Ax
       for (int item = 0; item < terms; ++item) {
 #pragma unroll
         for (int b = 0; b < count; ++b) {
-          const Acc term = load_term(box + batch[b].in_box, reduced, item);
+          const Acc term = load_term(box + batch[b].in_box + (int)reduced.locate(item).out);
           totals.values[b] = combine(totals.values[b], term);
         }
       }
@@ -154,19 +155,19 @@ INLINE void sum_complete_box(Out* out, const In* box, const Tile& tile, const Ax
   }
 }
 
-INLINE Totals<1> sum_lane(const In* box, const BoxAxes<REDUCED_RANK>& reduced, int item, int lanes,
-                          int count) {
+// Items `item`, item + lanes, ... below `count`, which lie `stride` apart.
+INLINE Totals<1> sum_lane(const In* from, int stride, int item, int lanes, int count) {
   constexpr int kBatch = PACK > 2 ? 2 : 8;
   auto total = Totals<1>::identity();
 #pragma unroll 1
-  while (item + (kBatch - 1) * lanes < count) {
+  for (; item + (kBatch - 1) * lanes < count; item += kBatch * lanes) {
     Totals<kBatch> batch;
 #pragma unroll
-    for (int b = 0; b < kBatch; ++b, item += lanes) batch.values[b] = load_term(box, reduced, item);
+    for (int b = 0; b < kBatch; ++b, from += stride) batch.values[b] = load_term(from);
     total.absorb(batch.halved_to<1>());
   }
 #pragma unroll 1
-  for (; item < count; item += lanes) total.absorb({load_term(box, reduced, item)});
+  for (; item < count; item += lanes, from += stride) total.absorb({load_term(from)});
   return total;
 }
 
@@ -178,7 +179,7 @@ __global__ void __launch_bounds__(kMaxThreads, 1)
            Index origin, Index out_origin, long long divisor, Index span, Axes<kMaxRank> tiles,
            Lengths kept_lengths, Axes<KEPT_RANK> kept, kl::Divisor outputs,
            BoxAxes<REDUCED_RANK> reduced, int terms, int last_terms, Axes<kMaxRank> steps,
-           Index step_count, BoxAxes<kMaxRank> lines, int vectors, Index reach) {
+           Index step_count, BoxAxes<kMaxRank> lines, int vectors, Index reach, int lanes) {
   const Index lead = reinterpret_cast<unsigned long long>(x + origin) / sizeof(In) % kVector;
   Copier copier = {x + origin - lead, lead, lead + span, reach, vectors};
 #pragma unroll
@@ -195,12 +196,13 @@ __global__ void __launch_bounds__(kMaxThreads, 1)
     return;
   }
 
-  const int splits = gridDim.y, width = outputs.value,
-            lanes = kl::quotient((int)blockDim.x, outputs);
+  const int splits = gridDim.y, width = outputs.value;
   int lane = threadIdx.x;
   const int column = kl::peel(lane, outputs);
   const Tile::Output output = tile.locate(kept, column);
   const bool is_active = output.exists && lane < lanes;
+  const int lane_start = output.in_box + reduced.locate(lane).out;
+  const int lane_stride = reduced.locate(lanes).out;
   Index corner;
   int next_terms;
   const auto start_step = [&](Index step) {
@@ -215,11 +217,11 @@ __global__ void __launch_bounds__(kMaxThreads, 1)
   auto total = Totals<1>::identity(), subtotal = total;
 #pragma unroll 1
   for (int round = 1; step < step_count; ++round) {
-    const In* box = copier.store(corner) + output.in_box;
+    const In* box = copier.store(corner);
     const int count = is_active ? next_terms : 0;
     if ((step += splits) < step_count) start_step(step);
     __syncthreads();  // Or a term could be read before another thread has copied it.
-    subtotal.absorb(sum_lane(box, reduced, lane, lanes, count));
+    subtotal.absorb(sum_lane(box + lane_start, lane_stride, lane, lanes, count));
     if (round % kRoundsPerSubtotal == 0) total.absorb(subtotal), subtotal = Totals<1>::identity();
     __syncthreads();  // Or the next box could replace one that is still being read.
   }

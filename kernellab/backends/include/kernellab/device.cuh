@@ -3,7 +3,8 @@
 
 namespace kl {
 
-// Division by a number known at launch, as a multiply and a shift. Made by ops/divisor.py.
+// Division by a number known at launch, as a multiply and a shift.
+// ops/native/planner.hpp makes one.
 struct Divisor {
   long long value;
   unsigned multiplier, shift;

@@ -84,6 +84,6 @@ struct Reduction : Job {
     launch.macros.set_object("IN", x.dtype).set_object("ACC", accumulator());
     launch.macros.set_object("OUT", out.dtype).set_object("PRODUCT", PyTuple_GetItem(options, 2));
     launch.fields.set("origin", origin).set("out_origin", out_origin).set("divisor", divisor);
-    add(launch, py::Object(Py_BuildValue("LL", partials, counters)));
+    add(launch, py::integers({partials, counters}));
   }
 };
