@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from kernellab.backends.cuda.array import DeviceArray
     from kernellab.backends.cuda.backend import empty_cache
     from kernellab.backends.kernel import Kernel
-    from kernellab.backends.session import constant, scratch
+    from kernellab.backends.session import constant, multiprocessors, scratch
     from kernellab.backends.tensor_map import TensorMap
     from kernellab.errors import KernelLabError
     from kernellab.harness.commands.tune.lookup import tuned_config
@@ -40,6 +40,7 @@ __all__ = [
     "interpolate_backward",
     "interpolation_table",
     "mean",
+    "multiprocessors",
     "prod",
     "random_array",
     "randperm",
@@ -69,6 +70,7 @@ _HOMES = {
     "interpolate_backward": "ops.interpolate",
     "interpolation_table": "ops.interpolate",
     "mean": "ops.reduce",
+    "multiprocessors": "backends.session",
     "prod": "ops.reduce",
     "random_array": "harness.lab.random_arrays",
     "randperm": "ops.randperm",

@@ -77,6 +77,11 @@ def constant(make: Callable[..., HostArray], *arguments: Hashable) -> Array:
     return table
 
 
+def multiprocessors() -> int:
+    """Inside a variant: how many its GPU has, which sizes a grid of resident blocks."""
+    return _session("multiprocessors").backend.multiprocessors
+
+
 def _session(function: str) -> Session:
     if current.session is None:
         raise KernelLabError(f"kl.{function} works only inside a variant that a lab is running")

@@ -130,6 +130,14 @@ class Task:
         )
 
 
+def _runnable(variants: Sequence[Variant], machine: Machine, notes: list[str]) -> list[Variant]:
+    lacking = [variant for variant in variants if not variant.runs_on(machine.architecture)]
+    for needs in dict.fromkeys(variant.needs for variant in lacking):
+        names = ", ".join(variant.name for variant in lacking if variant.needs == needs)
+        notes.append(f"Skipped on {machine.architecture}, for lack of {needs}: {names}.")
+    return [variant for variant in variants if variant not in lacking]
+
+
 def plan(
     labs: Sequence[Loaded],
     selection: Selection,
@@ -147,7 +155,9 @@ def plan(
         for machine in machines:
             candidates = [
                 Candidate(variant.name, config)
-                for variant in selection.choose_variants(lab, machine.backend)
+                for variant in _runnable(
+                    selection.choose_variants(lab, machine.backend), machine, notes
+                )
                 for config in policy.configs(loaded, variant, machine)
             ]
             points = policy.points(lab, machine) if candidates else ()

@@ -10,12 +10,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from kernellab.backends.base import Array
+from kernellab.backends.base import Array, Unit
 from kernellab.backends.cuda.backend import CudaBackend
+from kernellab.backends.launch import Launch
 from kernellab.backends.layout import Layout, dense
 from kernellab.backends.session import Session, activate
 from kernellab.harness.lab import Config, Variant
-from kernellab.harness.measure import peers, sanitizer
+from kernellab.harness.measure import peers, sanitizer, tensor_cores
 from kernellab.harness.measure.buffers import layout_of
 from kernellab.harness.measure.dry_run import compile_only
 from kernellab.harness.measure.jobs import Candidate, Job
@@ -59,13 +60,12 @@ def retime(effort: float, job: Job, finalists: Sequence[Candidate]) -> Retiming:
         for call in calls if case.lab.host_timed and loaded.backend.on_device else ():
             timer.time_whole_call(call, job.timeout_s)
     trials |= {repr(timed): workload.confirm(timed) for timed in finalists if repr(timed) in known}
-    is_double = any(result.dtype == np.float64 for result in case.results)
     return Retiming(
         [trials[repr(finalist)] for finalist in finalists],
         min((limit.timing() for limit in limits), key=lambda timing: timing.median_us),
         moved_bytes,
         flops,
-        peak_flops(loaded.backend, np.dtype("f8" if is_double else "f4")) if flops else None,
+        workload.peak_flops() if flops else None,
     )
 
 
@@ -104,6 +104,7 @@ class _Workload:
         self.loaded = job.load(self.case)
         self.timer = timer_of(self.loaded.backend)
         self.calls: dict[str, TimedCall] = {}
+        self.units: set[Unit] = set()
 
     @classmethod
     def of(cls, job: Job) -> _Workload:
@@ -159,6 +160,17 @@ class _Workload:
             return Trial(outcome, timing)
         return Trial(replace(outcome, message=f"after passing once, {outcome.message}"))
 
+    def peak_flops(self) -> float | None:
+        """Of the tensor cores, if a variant that was timed uses them."""
+        backend = self.loaded.backend
+        if isinstance(backend, CudaBackend) and (
+            types := tensor_cores.used_by(self.units, backend)
+        ):
+            peaks = [tensor_cores.peak_flops(backend, operand) for operand in types]
+            return None if None in peaks else max(filter(None, peaks))
+        is_double = any(result.dtype == np.float64 for result in self.case.results)
+        return peak_flops(backend, np.dtype("f8" if is_double else "f4"))
+
     def _timed_call(self, variant: Variant, config: Config) -> TimedCall:
         loaded, backend = self.loaded, self.loaded.backend
         outputs, inputs, function = loaded.outputs, loaded.inputs, variant.function
@@ -187,6 +199,8 @@ class _Workload:
             timed.extra_bytes = pool.requested_bytes - before if pool else sum(taken)
 
         timed.call = counted
-        with activate(Session(backend, None, allocate)):
+        launches: list[Launch] = []
+        with activate(Session(backend, launches, allocate)):
             self.timer.screen(timed, self.loaded.timeout_s)
+        self.units |= {launch.program.unit for launch in launches}
         timed.call = call

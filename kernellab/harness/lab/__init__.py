@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 import itertools
 import math
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from numbers import Real
@@ -36,11 +37,14 @@ class Variant:
     default: Config | None
     applies: Callable[..., bool] | None
     inaccurate: bool
+    needs: str | None = None
 
     def __post_init__(self) -> None:
         if self.backend not in ("cuda", "cpu"):
             raise ValueError(f"a variant's backend is 'cuda' or 'cpu', not {self.backend!r}")
         _require_callables(function=self.function, where=self.where, applies=self.applies)
+        if self.needs is not None and not re.fullmatch(r"sm_\d{2,3}a?", self.needs):
+            raise ValueError(f'needs names a GPU, as in "sm_80" or "sm_90a", not {self.needs!r}')
         if self.default is not None and not isinstance(self.default, Mapping):
             raise TypeError(f"default must be a config, such as {{}}, not {self.default!r}")
         if (count := math.prod(map(len, self.space.values()))) > MAX_CONFIGS:
@@ -50,6 +54,13 @@ class Variant:
             inspect.signature(self.function).bind_partial(**names)
         except TypeError as error:
             raise TypeError(f"{self.name} cannot be called with its configs: it {error}") from None
+
+    def runs_on(self, architecture: str) -> bool:
+        """Whether a GPU has what the variant needs. Anything else, such as the emulator, has."""
+        if self.needs is None or not architecture.startswith("sm_"):
+            return True
+        has, needs = (int(re.sub(r"\D", "", name)) for name in (architecture, self.needs))
+        return has == needs if self.needs.endswith("a") else has >= needs
 
     def configs(self) -> list[Config]:
         """The default config, then the rest of the space that `where` allows."""
@@ -149,6 +160,7 @@ class Lab:
         backend: str = "cuda",
         applies: Callable[..., bool] | None = None,
         inaccurate: bool = False,
+        needs: str | None = None,
         name: str | None = None,
     ) -> Callable[[Function], Function]: ...
 
@@ -163,6 +175,7 @@ class Lab:
         backend: str = "cuda",
         applies: Callable[..., bool] | None = None,
         inaccurate: bool = False,
+        needs: str | None = None,
         name: str | None = None,
     ) -> Function | Callable[[Function], Function]:
         """Add a variant, or replace the one of the same name.
@@ -171,6 +184,7 @@ class Lab:
         product. `default` is the config that stands for the variant in the ladder; without it the
         fastest does. `backend` is "cuda" (which includes the emulator) or "cpu".
         `applies(*inputs)` limits it to some cases. An `inaccurate` variant is wrong on purpose.
+        `needs` is "sm_80" for that GPU and later ones, or "sm_90a" for that one alone.
         """
         if not (function is None or callable(function)):
             raise TypeError(f"variant takes keywords, such as name= or configs=, not {function!r}")
@@ -183,8 +197,9 @@ class Lab:
 
         def add(function: Function) -> Function:
             key = name or function.__name__
+            kind, gpu = variant_backend(backend), needs and str(needs).strip().lower()
             self.variants[key] = Variant(
-                key, function, variant_backend(backend), space, where, default, applies, inaccurate
+                key, function, kind, space, where, default, applies, inaccurate, gpu
             )
             return function
 
