@@ -1,5 +1,7 @@
 """Multiply bfloat16 matrices, from a thread for each element to Hopper's tensor cores."""
 
+import math
+
 import kernellab as kl
 
 from . import cases, problem
@@ -12,6 +14,7 @@ from .launches import (
     sizes,
     tiles_of,
 )
+from .sizing import MULTICAST_FROM, STAGES, best_tile, copy_rows, with_aligned_rows
 
 NAIVE = kl.Kernel("cuda/naive.cu", "naive")
 COALESCED = kl.Kernel("cuda/coalesced.cu", "coalesced")
@@ -107,3 +110,17 @@ def tma_store(c, a, b):
 @lab.variant(**HOPPER)
 def multicast(c, a, b):
     resident(MULTICAST, c, a, b, cluster=2)
+
+
+@lab.variant(needs="sm_90a")
+def any_size(c, a, b):
+    if 0 in sizes(a, b):
+        return coalesced(c, a, b)
+    a, b = (with_aligned_rows(matrix, copy=True) for matrix in (a, b))
+    product, tile = with_aligned_rows(c, copy=False), best_tile(c)
+    if tile == (128, 256) and math.prod(sizes(a, b)) > MULTICAST_FROM:
+        resident(MULTICAST, product, a, b, cluster=2)
+    else:
+        resident(TMA_STORE, product, a, b, tile=tile, stages=STAGES[tile])
+    if product is not c:
+        copy_rows(c, product)

@@ -27,7 +27,9 @@ __global__ void __launch_bounds__(kThreads)
     // Or a warp could read another's copy before it lands, or refill a stage that is being read.
     __syncthreads();
     fetch(turn + STAGES - 1);
-    sums.add_product(stages[turn % STAGES]);
+#pragma unroll
+    for (int step = 0; step < kTileK; step += 16)
+      sums.add_product(Fragments(stages[turn % STAGES], step));
   }
   sums.store(c, n);
 }

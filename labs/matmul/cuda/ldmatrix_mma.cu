@@ -12,7 +12,8 @@ __global__ void __launch_bounds__(kThreads)
   for (int start = 0; start < k; start += kTileK) {
     stage.fill(a, b, n, k, start, copy_chunk);
     __syncthreads();  // Or a warp could read a chunk that another has yet to fetch.
-    sums.add_product(stage);
+#pragma unroll
+    for (int step = 0; step < kTileK; step += 16) sums.add_product(Fragments(stage, step));
     __syncthreads();  // Or the next tile could replace one that is still being read.
   }
   sums.store(c, n);

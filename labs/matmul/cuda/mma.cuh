@@ -18,24 +18,28 @@ __device__ inline void mma(float4& sum, uint4 a, unsigned b_upper, unsigned b_lo
       : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "r"(b_upper), "r"(b_lower));
 }
 
+// A warp's 64 x 16 of a and 16 x 64 of b, from `step` along a stage's k.
+struct Fragments {
+  uint4 a[4], b[4];
+
+  __device__ Fragments(Stage& stage, unsigned step) {
+    const unsigned lane = threadIdx.x % 32, row = lane % 16, column = lane / 16 * kChunk;
+    for (unsigned i = 0; i < 4; ++i) {
+      LDMATRIX("", a[i], stage.a.at(warp_row() + 16 * i + row, step + column));
+      LDMATRIX(".trans", b[i], stage.b.at(step + row, warp_column() + 16 * i + column));
+    }
+  }
+};
+
 struct WarpSums {
   float4 parts[4][8] = {};
 
-  __device__ void add_product(Stage& stage) {
-    const unsigned lane = threadIdx.x % 32, row = lane % 16, column = lane / 16 * kChunk;
-#pragma unroll
-    for (unsigned step = 0; step < kTileK; step += 16) {
-      uint4 a[4], b[4];
-      for (unsigned i = 0; i < 4; ++i) {
-        LDMATRIX("", a[i], stage.a.at(warp_row() + 16 * i + row, step + column));
-        LDMATRIX(".trans", b[i], stage.b.at(step + row, warp_column() + 16 * i + column));
+  __device__ void add_product(const Fragments& of) {
+    for (int i = 0; i < 4; ++i)
+      for (int j = 0; j < 4; ++j) {
+        mma(parts[i][2 * j], of.a[i], of.b[j].x, of.b[j].y);
+        mma(parts[i][2 * j + 1], of.a[i], of.b[j].z, of.b[j].w);
       }
-      for (int i = 0; i < 4; ++i)
-        for (int j = 0; j < 4; ++j) {
-          mma(parts[i][2 * j], a[i], b[j].x, b[j].y);
-          mma(parts[i][2 * j + 1], a[i], b[j].z, b[j].w);
-        }
-    }
   }
 
   // Of each 16 x 8 part, a lane holds two neighbours in row lane / 4, and the two 8 rows below.

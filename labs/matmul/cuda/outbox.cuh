@@ -2,10 +2,8 @@
 #pragma once
 #include "wgmma.cuh"
 
-#ifndef BOXES
-#define BOXES 2
-#endif
-constexpr int kBoxes = kPanels < BOXES ? kPanels : BOXES;
+// Room for the whole tile would cost the ring a stage, which loses more than it gains.
+constexpr int kBoxes = kPanels < 2 ? kPanels : 2;
 
 __device__ inline unsigned rounded_pair(const float* sums) {
   const __nv_bfloat162 pair = __floats2bfloat162_rn(sums[0], sums[1]);

@@ -1,11 +1,11 @@
 // Hopper's copy engine (TMA), and the barriers that count the bytes it delivers.
 #pragma once
+#include <cuda.h>
+
 #include "matmul.cuh"
 
-// A matrix's address, shape and strides, and the box that one copy moves: see kl.tensor_map.
-struct alignas(64) TensorMap {
-  unsigned char opaque[128];
-};
+// A matrix's address, shape and strides, and the box that one copy moves. kl.TensorMap makes one.
+using TensorMap = CUtensorMap;
 
 // A phase ends when all its arrivals have come and all the bytes that they announced have landed.
 struct Barrier {
@@ -31,18 +31,12 @@ struct Barrier {
   // Waits for the end of phase number `phase`, of which the hardware keeps only the lowest bit.
   __device__ void wait(unsigned phase) {
     unsigned has_ended;
-#ifdef BOUNDED
-    long long began = 0;
-#endif
     do {
       asm volatile("{ .reg .pred p; mbarrier.try_wait.parity.shared::cta.b64 p, [%1], %2;"
                    "  selp.u32 %0, 1, 0, p; }"
                    : "=r"(has_ended)
                    : "r"(shared_address(this)), "r"(phase % 2)
                    : "memory");
-#ifdef BOUNDED
-      if (!has_ended) { if (!began) began = clock64(); else if (clock64() - began > 2000000000) __trap(); }
-#endif
     } while (!has_ended);
   }
 };
