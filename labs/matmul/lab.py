@@ -10,6 +10,7 @@ from .launches import (
     by_warps,
     has_aligned_rows,
     has_whole_tiles,
+    is_modest,
     resident,
     sizes,
     tiles_of,
@@ -47,22 +48,22 @@ lab = kl.Lab(
 )
 
 
-@lab.variant
+@lab.variant(applies=is_modest)
 def naive(c, a, b):
     NAIVE.launch(c, a, b, *sizes(a, b), grid=tiles_of(c, 32, 8)[::-1], block=(32, 8))
 
 
-@lab.variant
+@lab.variant(applies=is_modest)
 def coalesced(c, a, b):
     COALESCED.launch(c, a, b, *sizes(a, b), grid=tiles_of(c, 8, 32), block=(32, 8))
 
 
-@lab.variant
+@lab.variant(applies=is_modest)
 def shared_tiles(c, a, b):
     SHARED_TILES.launch(c, a, b, *sizes(a, b), grid=tiles_of(c, 32, 32), block=(32, 32))
 
 
-@lab.variant
+@lab.variant(applies=is_modest)
 def register_tiles(c, a, b):
     REGISTER_TILES.launch(c, a, b, *sizes(a, b), grid=tiles_of(c, 128, 128), block=(16, 16))
 

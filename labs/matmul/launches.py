@@ -15,6 +15,11 @@ def sizes(a, b):
     return m, n, k
 
 
+def is_modest(a, b):
+    """Without tensor cores, a larger product takes seconds and shows nothing new."""
+    return math.prod(sizes(a, b)) <= 4096**3
+
+
 def has_whole_tiles(a, b):
     m, n, k = sizes(a, b)
     return m % 128 == 0 and n % 128 == 0 and k % TILE_K == 0
