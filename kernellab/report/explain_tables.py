@@ -30,6 +30,7 @@ ADVICE = {
     "register spills": "a smaller tile per thread, less unrolling, or looser __launch_bounds__",
     "shared memory traffic": "keeping reused values in registers, and reading float4s",
     "small blocks": "more work for each block, through a grid-stride loop",
+    "tensor cores": "`bench`; if it is far from their peak, fetch the next tile during this one",
     "too few threads": "splitting the work among more blocks, with a second step to join them",
     "too many requests": "16-byte accesses such as float4, and registers for what is read again",
     "uncoalesced access": "neighbouring threads on neighbouring addresses, if need be via a tile",
@@ -101,13 +102,15 @@ def traffic_table(rows: Sequence[Explanation]) -> Table:
             units.figure(_ratio(row.total("sectors", "global"), requests)),
             units.percent(_ratio(row.total("used_bytes", "global"), row.total("fetched_bytes"))),
             _amount(row.total("conflicts")),
+            _amount(sum(sum(kernel.tensor_flops.values()) for kernel in row.kernels)),
             _amount(row.total("lanes", operation="atomic")),
             units.percent(busy and 1 - busy),
             row.bottleneck,
         ]
 
     counts = _columns(
-        "traffic,requests,sectors/req,used,conflicts,atomics,idle", "requests,used,atomics,idle"
+        "traffic,requests,sectors/req,used,conflicts,tensor flops,atomics,idle",
+        "requests,used,tensor flops,atomics,idle",
     )
     columns = [Column("variant", False), *counts, Column("likely bottleneck", False)]
     needed = units.size(rows[0].needed_bytes)
@@ -155,7 +158,14 @@ def _details(row: Explanation) -> Iterator[Block]:
     for kernel in row.kernels:
         if kernel.accesses:
             yield _line_table(kernel)
+        if kernel.tensor_instructions:
+            yield Note(_tensor_work(kernel))
         yield from _code(kernel)
+
+
+def _tensor_work(kernel: KernelModel) -> str:
+    flops = " and ".join(f"{_amount(n)} flops of {name}" for name, n in kernel.tensor_flops.items())
+    return f"On tensor cores, {flops} in {_amount(kernel.tensor_instructions)} warp instructions."
 
 
 def _code(kernel: KernelModel) -> Iterator[Block]:

@@ -96,6 +96,10 @@ class KernelModel:
     cut_short: bool = False
     """A block was too long to finish, so the counts are too low."""
     compilation: Compilation | None = None
+    tensor_instructions: int = 0
+    """Products on tensor cores, each counted once for a warp."""
+    tensor_flops: dict[str, int] = field(default_factory=dict)
+    """By PTX's name for the operands' type, such as "bf16"."""
 
     def total(self, count: str, space: str | None = None, operation: str | None = None) -> int:
         return sum(getattr(access, count) for access in self.select(space, operation))

@@ -33,7 +33,8 @@ KEYS: dict[str, str] = {
     "Compilation": """registers spill_bytes local_bytes shared_bytes instructions divisions
         loads_at_once occupancy limiter ptx sass""",
     "KernelModel": """name launches grid block threads accesses memory_bytes barriers
-        warp_operations blocks blocks_run cut_short compilation""",
+        warp_operations blocks blocks_run cut_short compilation tensor_instructions
+        tensor_flops""",
     "Explanation": """lab workload variant outcome config needed_bytes kernels bottleneck reason
         next_suspects""",
     "ExplainRun": "version created seed architecture explanations notes warnings strict",

@@ -11,8 +11,8 @@ __device__ inline unsigned shared_address(const void* pointer) {
 
 // The block's dynamic shared memory, as one struct.
 template <class Layout> __device__ Layout& dynamic_shared() {
-  extern __shared__ __align__(1024) unsigned char bytes[];
-  return *reinterpret_cast<Layout*>(bytes);
+  extern __shared__ __align__(1024) unsigned char tiles[];
+  return *reinterpret_cast<Layout*>(tiles);
 }
 
 __device__ inline void store_pair(bf16* to, float first, float second) {

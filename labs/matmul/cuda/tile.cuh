@@ -8,21 +8,23 @@ constexpr unsigned kThreads = 32 * kWarpsAcross * (kTileM / kWarpTile);
 constexpr unsigned kChunk = 8;  // Elements in 16 bytes.
 
 template <unsigned kRows, unsigned kColumns> struct alignas(128) Tile {
-  bf16 elements[kRows][kColumns];
+  uint4 chunks[kRows][kColumns / kChunk];
 
   // Rows are a multiple of 128 bytes, so a column of chunks lies in the same 4 banks. The swizzle
   // permutes each row's chunks by the row's number, which spreads 8 rows over all 32 banks.
   __device__ bf16* at(unsigned row, unsigned column) {
-    return &elements[row][SWIZZLE ? column ^ (row % 8 * kChunk) : column];
+    const unsigned chunk = column / kChunk;
+    return reinterpret_cast<bf16*>(&chunks[row][SWIZZLE ? chunk ^ row % 8 : chunk]);
   }
 
   // The block calls `copy(to, from)` on every chunk. `corner` is in a matrix `width` wide.
   template <class Copy> __device__ void fill(const bf16* corner, size_t width, Copy copy) {
     constexpr unsigned kAcross = kColumns / kChunk;
+    static_assert(kThreads / kAcross % 8 == 0, "a thread's rows must share one swizzle");
     const unsigned row = threadIdx.x / kAcross, column = threadIdx.x % kAcross * kChunk;
 #pragma unroll
     for (unsigned down = 0; down < kRows; down += kThreads / kAcross)
-      copy(at(row + down, column), corner + (row + down) * width + column);
+      copy(at(row, column) + down * kColumns, corner + (row + down) * width + column);
   }
 };
 

@@ -18,6 +18,8 @@ SMALL_BYTES = 4 << 20
 _MEMORY_BYTES_PER_CYCLE = 13
 _L2_BYTES_PER_CYCLE = 24
 _FLOPS_PER_CYCLE = 256
+_TENSOR_FLOPS_PER_CYCLE = {"f64": 256, "tf32": 2048, "f16": 4096, "bf16": 4096}
+_NARROW_TENSOR_FLOPS_PER_CYCLE = 8192
 # These three are fitted to the nearest lab's ladders on an H100. Some instructions never run.
 _INSTRUCTIONS_PER_CYCLE = 6
 _CYCLES_PER_REQUEST = {"global": 5, "shared": 2, "local": 5}
@@ -59,16 +61,26 @@ def rank_suspects(kernels: Sequence[KernelModel], needed_bytes: int, flops: int)
             "memory bandwidth",
             "It moves little more than it must, and no other count stands out.",
         ),
-        Suspect(
-            flops / _FLOPS_PER_CYCLE,
-            "arithmetic",
-            "The lab's flops take longer than its bytes, and no access pattern stands out.",
-        ),
+        _arithmetic(kernels, flops),
     )
     suspects += (spill for kernel in kernels for spill in _spills(kernel, limit.cycles))
     costly = (suspect for suspect in sorted(suspects) if suspect.cycles > _MARGIN * limit.cycles)
     by_name = {suspect.name: suspect for suspect in costly}
     return [*sorted(by_name.values(), reverse=True), limit]
+
+
+def _arithmetic(kernels: Sequence[KernelModel], flops: int) -> Suspect:
+    """The lab's flops; or those that were counted on tensor cores, if there are any."""
+    work = [pair for kernel in kernels for pair in kernel.tensor_flops.items()]
+    if not work:
+        reason = "The lab's flops take longer than its bytes, and no access pattern stands out."
+        return Suspect(flops / _FLOPS_PER_CYCLE, "arithmetic", reason)
+    cycles = sum(
+        count / _TENSOR_FLOPS_PER_CYCLE.get(operand, _NARROW_TENSOR_FLOPS_PER_CYCLE)
+        for operand, count in work
+    )
+    reason = "Its products take longer than its bytes, and no access pattern stands out."
+    return Suspect(cycles, "tensor cores", reason)
 
 
 def _suspects(kernel: KernelModel, needed_bytes: int) -> Iterator[Suspect]:

@@ -6,7 +6,7 @@ import re
 import shutil
 import subprocess
 import tempfile
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib.util import find_spec
@@ -68,6 +68,8 @@ def _model(launches: Sequence[LaunchProfile], wanted: CodeWanted) -> KernelModel
         blocks_run=sum(each.blocks_run for each in launches),
         cut_short=any(each.cut_short for each in launches),
         compilation=_compile(largest, wanted),
+        tensor_instructions=sum(launch.tensor_instructions for launch in launches),
+        tensor_flops=dict(sum((Counter(launch.tensor_flops) for launch in launches), Counter())),
     )
 
 
