@@ -2,6 +2,7 @@
 
 from kernellab.report.charts.arrays import errors, images, layouts, numbers, shuffles
 from kernellab.report.charts.speed import bandwidth, configs, ladder, roofline, scaling
+from kernellab.report.charts.tiles import lanes, stages
 from kernellab.report.charts.traces import accesses, owners, phases
 
 __all__ = [
@@ -11,6 +12,7 @@ __all__ = [
     "errors",
     "images",
     "ladder",
+    "lanes",
     "layouts",
     "numbers",
     "owners",
@@ -18,4 +20,5 @@ __all__ = [
     "roofline",
     "scaling",
     "shuffles",
+    "stages",
 ]

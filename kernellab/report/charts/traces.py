@@ -25,7 +25,7 @@ _MIN_SECTORS_DRAWN = 8
 _MAX_PHASES = 48
 _MAX_OWNED_CELLS = 1 << 20
 _COLOURS = {"read": canvas.BLUE, "write": canvas.GREEN, "atomic": canvas.RED}
-_CAPTION = "From the emulator's trace"
+CAPTION = "From the emulator's trace"
 
 
 def accesses(
@@ -35,36 +35,38 @@ def accesses(
     *,
     config: Config = None,
     request: int = 0,
+    lanes: int = WARP_SIZE,
     launch: int = -1,
 ) -> Chart:
     """One warp's request, for each variant and access: its lanes, and their sectors or banks.
 
     An access is an array's name in the kernel, alone or as in "read x", "write x" or "atomic x".
-    `request` counts the first traced block's requests of that kind.
+    `request` counts the first traced block's requests of that kind. `lanes` keeps only the first
+    so many, as the banks take 16-byte accesses 8 lanes at a time.
     """
-    pairs = [(name, one_access) for name in _listed(variant) for one_access in _listed(access)]
-    chart = Chart(f"One warp of {', '.join(_listed(variant))} in memory", 0.3 + 1.55 * len(pairs))
+    pairs = [(name, one_access) for name in listed(variant) for one_access in listed(access)]
+    chart = Chart(f"One warp of {', '.join(listed(variant))} in memory", 0.3 + 1.55 * len(pairs))
     for axes, (name, one_access) in zip(chart.panels(len(pairs)), pairs, strict=True):
-        rows = _matching(result.trace(name, config, launch), one_access)
-        numbers = np.unique(rows["request"][rows["block"] == rows["block"].min()])
+        rows = first_block(result.trace(name, config, launch), one_access)
+        numbers = np.unique(rows["request"])
         if not -len(numbers) <= request < len(numbers):
             raise IndexError(f"there is no request {request}: the block made {len(numbers)}")
-        rows = rows[(rows["request"] == numbers[request]) & (rows["block"] == rows["block"].min())]
+        rows = rows[rows["request"] == numbers[request]][: max(lanes, 1)]
         first = rows[0]
         draw = _draw_banks if first["space"] == "shared" else _draw_sectors
         finding = draw(axes, rows, _COLOURS[first["operation"]])
         _draw_lanes(axes, rows["thread"] % WARP_SIZE, _COLOURS[first["operation"]])
         what = f"{first['operation']} {first['argument']}"
-        canvas.title(axes, f"{_name(name, config)}: {what}. {finding}")
-    chart.caption(f"{_CAPTION}: one request to a panel. Tables sum or average those of every block")
+        canvas.title(axes, f"{titled(name, config)}: {what}. {finding}")
+    chart.caption(f"{CAPTION}: one request to a panel. Tables sum or average those of every block")
     return chart
 
 
-def _listed(names: Names) -> list[str]:
+def listed(names: Names) -> list[str]:
     return [names] if isinstance(names, str) else list(names)
 
 
-def _name(name: str, config: Config) -> str:
+def titled(name: str, config: Config) -> str:
     return f"{name} {settings_text(config or {})}".strip()
 
 
@@ -78,6 +80,11 @@ def _matching(trace: HostArray, access: str) -> HostArray:
             f"the trace has no {access!r}; choose from {', '.join(known) or 'nothing'}"
         )
     return rows
+
+
+def first_block(trace: HostArray, access: str) -> HostArray:
+    rows = _matching(trace, access)
+    return np.asarray(rows[rows["block"] == rows["block"].min()])
 
 
 def _draw_lanes(axes: Axes, active: HostArray, colour: str) -> None:
@@ -170,11 +177,11 @@ def owners(
     """An array as rows of `width` elements, coloured by the warp of one block that touches each."""
     if min(width, itemsize) < 1 or (height is not None and height < 1):
         raise ValueError("width, itemsize and height must be at least 1")
-    names = _listed(variant)
+    names = listed(variant)
     chart = Chart(f"What one block of {', '.join(names)} touches", 0.5 + 1.75 * len(names))
     for axes, name in zip(chart.panels(len(names)), names, strict=True):
-        rows = _matching(result.trace(name, config, launch), access)
-        rows = rows[(rows["block"] == rows["block"].min()) & (rows["offset"] >= 0)][::-1]
+        rows = first_block(result.trace(name, config, launch), access)
+        rows = rows[rows["offset"] >= 0][::-1]
         lines = height or int(rows["offset"].max()) // itemsize // width + 1
         if lines * width > _MAX_OWNED_CELLS:
             raise ValueError(f"{lines:,} rows of {width:,} are too many to draw: pass height=")
@@ -195,8 +202,8 @@ def owners(
         axes.locator_params(integer=True, min_n_ticks=1)
         threads = units.count(len(np.unique(rows["thread"])), "thread")
         warps = units.count(len(np.unique(rows["thread"] // WARP_SIZE)), "warp")
-        canvas.title(axes, f"{_name(name, config)}: {access}, by one block. {threads} in {warps}")
-    chart.caption(f"{_CAPTION}. A colour for each warp; pale elements are left to others")
+        canvas.title(axes, f"{titled(name, config)}: {access}, by one block. {threads} in {warps}")
+    chart.caption(f"{CAPTION}. A colour for each warp; pale elements are left to others")
     return chart
 
 
@@ -204,7 +211,7 @@ def phases(
     result: ExplainResult, variant: Names, *, config: Config = None, launch: int = -1
 ) -> Chart:
     """Which of a block's threads touch memory between one barrier and the next."""
-    names = _listed(variant)
+    names = listed(variant)
     chart = Chart(f"Busy threads between the barriers of {', '.join(names)}", 3.1)
     colours = {"idle": "#f4f4f4", "shared memory": canvas.ORANGE, "global memory": canvas.BLUE}
     for axes, name in zip(chart.panels(1, len(names)), names, strict=True):
@@ -221,8 +228,8 @@ def phases(
         axes.hlines(np.arange(1, len(cells)) - 0.5, -0.5, cells.shape[1] - 0.5, "white", lw=1)
         canvas.open_frame(axes, "thread", "barriers passed")
         axes.locator_params(integer=True, min_n_ticks=1)
-        canvas.title(axes, f"{_name(name, config)}: {units.count(barriers, 'barrier')}")
+        canvas.title(axes, f"{titled(name, config)}: {units.count(barriers, 'barrier')}")
     keys = [Patch(facecolor=colour, label=plain(name)) for name, colour in colours.items()]
     chart.legend(handles=keys, loc="outside right upper", frameon=False, fontsize=9)
-    chart.caption(_CAPTION)
+    chart.caption(CAPTION)
     return chart
