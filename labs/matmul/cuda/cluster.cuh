@@ -23,7 +23,8 @@ __device__ inline void release_everywhere(Barrier& empty) {
   const unsigned lane = threadIdx.x % 32;
   if (lane < kCluster)
     asm volatile("{ .reg .b32 remote; mapa.shared::cluster.u32 remote, %0, %1;"
-                 "  mbarrier.arrive.shared::cluster.b64 _, [remote]; }" ::"r"(shared_address(&empty)),
-                 "r"(lane)
+                 "  mbarrier.arrive.shared::cluster.b64 _, [remote]; }"
+                 :
+                 : "r"(shared_address(&empty)), "r"(lane)
                  : "memory");
 }

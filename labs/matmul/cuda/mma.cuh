@@ -4,10 +4,10 @@
 
 // Loads 16 x 16 elements as four 8 x 8 matrices. Each lane names one row of one of them, and gets
 // two neighbours from each: along a row, or with `.trans` down a column.
-#define LDMATRIX(modifier, part, row)                                                  \
+#define LDMATRIX(modifier, part, row)                                                         \
   asm volatile("ldmatrix.sync.aligned.m8n8.x4" modifier ".shared.b16 {%0, %1, %2, %3}, [%4];" \
-               : "=r"(part.x), "=r"(part.y), "=r"(part.z), "=r"(part.w)                \
-               : "r"(shared_address(row))                                              \
+               : "=r"(part.x), "=r"(part.y), "=r"(part.z), "=r"(part.w)                       \
+               : "r"(shared_address(row))                                                     \
                : "memory")
 
 // sum[16 x 8] += a[16 x 16] b[16 x 8]

@@ -12,16 +12,18 @@ __device__ inline unsigned rounded_pair(const float* sums) {
 
 // The reverse of ldmatrix: 16 x 16 sums go to the rows that the lanes name.
 __device__ inline void stmatrix(bf16* row, const float* sums) {
-  asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(shared_address(row)),
-               "r"(rounded_pair(sums)), "r"(rounded_pair(sums + 2)), "r"(rounded_pair(sums + 4)),
-               "r"(rounded_pair(sums + 6))
+  asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};"
+               :
+               : "r"(shared_address(row)), "r"(rounded_pair(sums)), "r"(rounded_pair(sums + 2)),
+                 "r"(rounded_pair(sums + 4)), "r"(rounded_pair(sums + 6))
                : "memory");
 }
 
 // Starts to copy a box to (row, column), as one group. What lies outside the matrix is dropped.
 __device__ inline void store_box(const TensorMap& map, int row, int column, const void* from) {
-  asm volatile("cp.async.bulk.tensor.2d.global.shared::cta.bulk_group [%0, {%1, %2}], [%3];" ::"l"(&map),
-               "r"(column), "r"(row), "r"(shared_address(from))
+  asm volatile("cp.async.bulk.tensor.2d.global.shared::cta.bulk_group [%0, {%1, %2}], [%3];"
+               :
+               : "l"(&map), "r"(column), "r"(row), "r"(shared_address(from))
                : "memory");
   asm volatile("cp.async.bulk.commit_group;" ::: "memory");
 }

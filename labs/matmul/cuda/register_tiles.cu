@@ -16,8 +16,9 @@ __global__ void __launch_bounds__(kSide * kSide, 2)
   for (long long start = 0; start < k; start += kSide) {
     for (int offset = 0; offset < kTile; offset += kSide) {
       const long long row = first_row + offset, column = first_column + offset;
-      a_tile[y + offset][x] = row < m && start + x < k ? (float)a[row * k + start + x] : 0.0f;
-      b_tile[y][x + offset] = start + y < k && column < n ? (float)b[(start + y) * n + column] : 0.0f;
+      const bool in_a = row < m && start + x < k, in_b = start + y < k && column < n;
+      a_tile[y + offset][x] = in_a ? (float)a[row * k + start + x] : 0.0f;
+      b_tile[y][x + offset] = in_b ? (float)b[(start + y) * n + column] : 0.0f;
     }
     __syncthreads();  // Or a thread could read an element that another has yet to fetch.
 #pragma unroll

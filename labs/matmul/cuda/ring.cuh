@@ -22,7 +22,8 @@ struct Ring {
     return turn % STAGES;
   }
 
-  __device__ void produce(unsigned& turn, const TensorMap& a, const TensorMap& b, int2 corner, int k) {
+  __device__ void produce(unsigned& turn, const TensorMap& a, const TensorMap& b, int2 corner,
+                          int k) {
     for (int start = 0; start < k; start += kTileK, ++turn) {
       const unsigned slot = claim(turn);
       stages[slot].fill(a, b, corner, start, full[slot]);

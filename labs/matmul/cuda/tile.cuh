@@ -34,7 +34,8 @@ struct Stage {
 
   // Fetches what this block needs of a and b, from `start` along k.
   template <class Copy>
-  __device__ void fill(const bf16* all_a, const bf16* all_b, size_t n, size_t k, int start, Copy copy) {
+  __device__ void fill(const bf16* all_a, const bf16* all_b, size_t n, size_t k, int start,
+                       Copy copy) {
     a.fill(all_a + blockIdx.y * kTileM * k + start, k, copy);
     b.fill(all_b + start * n + blockIdx.x * kTileN, n, copy);
   }

@@ -12,7 +12,9 @@ struct Barrier {
   unsigned long long state;
 
   __device__ void init(unsigned arrivals) {
-    asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(shared_address(this)), "r"(arrivals)
+    asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;"
+                 :
+                 : "r"(shared_address(this)), "r"(arrivals)
                  : "memory");
     // Or the copy engine could find the barrier as it was before.
     asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
@@ -23,8 +25,9 @@ struct Barrier {
   }
 
   __device__ void arrive_expecting(unsigned bytes) {
-    asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(shared_address(this)),
-                 "r"(bytes)
+    asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;"
+                 :
+                 : "r"(shared_address(this)), "r"(bytes)
                  : "memory");
   }
 
@@ -42,7 +45,8 @@ struct Barrier {
 };
 
 // Starts to copy the box at (row, column). What lies outside the matrix arrives as zeros.
-__device__ inline void load_box(void* to, const TensorMap& map, int row, int column, Barrier& landed) {
+__device__ inline void load_box(void* to, const TensorMap& map, int row, int column,
+                                Barrier& landed) {
   asm volatile("cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes"
                " [%0], [%1, {%2, %3}], [%4];" ::"r"(shared_address(to)),
                "l"(&map), "r"(column), "r"(row), "r"(shared_address(&landed))

@@ -24,8 +24,8 @@ struct alignas(1024) Stage {
 
 // How wgmma finds an operand: its start, the bytes from panel to panel and from 8 rows to the next
 // 8, all in units of 16, and the 128-byte swizzle.
-__device__ inline unsigned long long descriptor(const bf16* start) {
-  constexpr unsigned long long kPanelBytes = sizeof(bf16[kTileK][kPanel]), kEightRows = 8 * 128;
+__device__ inline Descriptor descriptor(const bf16* start) {
+  constexpr Descriptor kPanelBytes = sizeof(bf16[kTileK][kPanel]), kEightRows = 8 * 128;
   return shared_address(start) % (1 << 18) / 16 | kPanelBytes / 16 << 16 | kEightRows / 16 << 32 |
          1ull << 62;
 }

@@ -1,6 +1,8 @@
 // sums[64 x N] += a[64 x 16] b[16 x N] for N of 64, 128 and 256. PTX wants every register named.
 #pragma once
 
+using Descriptor = unsigned long long;
+
 #define NAMES_32 \
   "%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, " \
   "%16, %17, %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31"
@@ -20,13 +22,13 @@
 #define SUMS_128(i) SUMS_64(i), SUMS_64(i + 64)
 
 // The last five operands: add to the sums; negate neither a nor b; a runs along k, and b along n.
-#define DEFINE_WGMMA(N, COUNT, DESCRIPTORS)                                                \
-  __device__ inline void wgmma(float (&sums)[COUNT], unsigned long long a, unsigned long long b) { \
-    asm volatile("wgmma.mma_async.sync.aligned.m64n" #N "k16.f32.bf16.bf16 "               \
-                 "{" NAMES_##COUNT "}, " DESCRIPTORS ", 1, 1, 1, 0, 1;"                    \
-                 : SUMS_##COUNT(0)                                                         \
-                 : "l"(a), "l"(b)                                                          \
-                 : "memory");                                                              \
+#define DEFINE_WGMMA(N, COUNT, DESCRIPTORS)                                        \
+  __device__ inline void wgmma(float (&sums)[COUNT], Descriptor a, Descriptor b) { \
+    asm volatile("wgmma.mma_async.sync.aligned.m64n" #N "k16.f32.bf16.bf16 "       \
+                 "{" NAMES_##COUNT "}, " DESCRIPTORS ", 1, 1, 1, 0, 1;"            \
+                 : SUMS_##COUNT(0)                                                 \
+                 : "l"(a), "l"(b)                                                  \
+                 : "memory");                                                      \
   }
 
 DEFINE_WGMMA(64, 32, "%32, %33")

@@ -1,4 +1,4 @@
-// Idea: one thread asks the copy engine for whole tiles, and tensor cores read them where they land.
+// Idea: one thread asks the copy engine for whole tiles, which tensor cores read in place.
 // Mapping: a warpgroup of 4 warps owns 64 rows of the block's tile of c.
 // Traffic: the same global bytes, but no operand passes through a register.
 // Needs: sm_90a; n and k multiples of 8. The copy engine pads the tiles at the edges with zeros.
