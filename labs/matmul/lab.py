@@ -15,7 +15,7 @@ from .launches import (
     sizes,
     tiles_of,
 )
-from .sizing import MULTICAST_FROM, STAGES, best_tile, copy_rows, with_aligned_rows
+from .sizing import MULTICAST_FROM, STAGES, best_tile, copy_rows, padded_like, with_aligned_rows
 
 NAIVE = kl.Kernel("cuda/naive.cu", "naive")
 COALESCED = kl.Kernel("cuda/coalesced.cu", "coalesced")
@@ -117,8 +117,8 @@ def multicast(c, a, b):
 def any_size(c, a, b):
     if 0 in sizes(a, b):
         return coalesced(c, a, b)
-    a, b = (with_aligned_rows(matrix, copy=True) for matrix in (a, b))
-    product, tile = with_aligned_rows(c, copy=False), best_tile(c)
+    a, b, tile = with_aligned_rows(a), with_aligned_rows(b), best_tile(c)
+    product = c if has_aligned_rows(c) else padded_like(c)
     if tile == (128, 256) and math.prod(sizes(a, b)) > MULTICAST_FROM:
         resident(MULTICAST, product, a, b, cluster=2)
     else:

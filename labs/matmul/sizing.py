@@ -25,19 +25,22 @@ def best_tile(c):
     return min(TILE_COSTS, key=cost)
 
 
-def with_aligned_rows(matrix, *, copy):
-    """The matrix, or one of its shape whose rows are padded to whole lines of 128 bytes."""
+def padded_like(matrix):
+    """Room for the matrix, in rows that are whole lines of 128 bytes."""
+    rows, columns = matrix.shape
+    return kl.scratch((rows, 64 * math.ceil(columns / 64)), matrix.dtype)
+
+
+def with_aligned_rows(matrix):
     if has_aligned_rows(matrix):
         return matrix
-    rows, columns = matrix.shape
-    padded = kl.scratch((rows, 64 * math.ceil(columns / 64)), matrix.dtype)[:, :columns]
-    if copy:
-        copy_rows(padded, matrix)
-    return padded
+    copy = padded_like(matrix)[:, : matrix.shape[1]]
+    copy_rows(copy, matrix)
+    return copy
 
 
 def copy_rows(target, source):
-    rows, columns = source.shape
+    rows, columns = target.shape
     to_pitch, from_pitch = (matrix.strides[0] // matrix.itemsize for matrix in (target, source))
     grid = rows, math.ceil(columns / (8 * 128))
     COPY_ROWS.launch(target, to_pitch, source, from_pitch, columns, grid=grid, block=128)

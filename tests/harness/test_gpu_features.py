@@ -49,6 +49,7 @@ def test_needs_names_a_gpu():
         ("wgmma.mma_async.sync.aligned.m64n8k32.f32.e4m3.e4m3", "e4m3"),
         ("mma.sp::ordered_metadata.sync.aligned.m16n8k32.row.col.f32.f16.f16.f32", ""),
         ("wmma.load.a.sync.aligned.row.m16n16k16.shared.bf16", None),
+        ('.file 2 "mma.cuh"', None),
     ],
 )
 def test_the_operands_are_read_from_the_kernels_own_ptx(instruction, operand):

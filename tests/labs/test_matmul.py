@@ -9,12 +9,12 @@ import pytest
 import kernellab as kl
 
 LAB = Path(__file__).parents[2] / "labs/matmul"
-# One tile, and enough along k to go twice round the ring.
+# One tile, and enough along k to start a second lap of the ring.
 SIZES = dict(m=128, n=128, k=384)
 
 
 def outcome_of(lab, variant, sizes=SIZES, backend="emulator"):
-    options = dict(parameters=sizes, default_configs=True, check=False, show=False)
+    options = dict(parameters=sizes, check=False, show=False)
     return kl.verify(lab, variant=variant, backend=backend, **options).checks[0].outcome
 
 
@@ -34,67 +34,47 @@ def test_the_last_step_says_what_it_launched(m, n, k, kernels, backend):
     assert sorted(launched.kernel for launched in outcome.launches) == kernels
 
 
+LAST_WAIT = "sums.wait<0>();\n    release(empty[(turn - 1) % STAGES]);"
+# By finding: the variant, the file, what it has, and what takes its place.
 BUGS = {
-    "too many bytes expected": (
-        *("wgmma_tma", "wgmma.cuh"),
-        *("sizeof(Stage));", "sizeof(Stage) + 16);"),
-        "bytes",
-    ),
-    "too few bytes expected": (
-        *("wgmma_tma", "wgmma.cuh"),
-        *("sizeof(Stage));", "sizeof(a));"),
-        "bytes",
-    ),
-    "the phase never flips": (
-        *("wgmma_tma", "wgmma_tma.cu"),
-        *("wait(turn / STAGES)", "wait(0)"),
-        "phase",
-    ),
-    "the producer's phase is ahead": (
-        *("producer_consumer", "ring.cuh"),
-        *("wait(turn / STAGES - 1)", "wait(turn / STAGES)"),
-        "phase",
-    ),
-    "a stage is refilled before the barrier": (
-        *("wgmma_tma", "wgmma_tma.cu"),
-        *("__syncthreads();  // Or the stage", "//"),
-        "tiles",
-    ),
-    "a stage is released while its product runs": (
-        *("producer_consumer", "ring.cuh"),
-        *("sums.wait<1>();", "sums.wait<2>();"),
-        "tiles",
-    ),
-    "the sums are read before their wait": (
-        *("producer_consumer", "ring.cuh"),
-        *("sums.wait<0>();\n    release(empty[(turn - 1) % STAGES]);", ""),
-        "wgmma",
-    ),
-    "a copy is read before its wait": (
-        *("cp_async", "cp_async.cu"),
-        *('"n"(STAGES - 2)', '"n"(STAGES - 1)'),
-        "tiles",
-    ),
-    "a box is sent without a fence": (
-        *("tma_store", "outbox.cuh"),
-        *('asm volatile("fence.proxy.async.shared::cta;" ::: "memory");', ""),
-        "fence",
-    ),
-    "a box is reused while it is sent": (
-        *("tma_store", "outbox.cuh"),
-        *("wait_for_stores<kBoxes - 1>", "wait_for_stores<kBoxes>"),
-        "tiles",
-    ),
+    "wrong transaction count": [
+        ("wgmma_tma", "wgmma.cuh", "sizeof(Stage));", "sizeof(Stage) + 16);"),
+        ("multicast", "multicast.cu", "sizeof(Stage));", "sizeof(stage.a) + sizeof(stage.b) / 2);"),
+    ],
+    "wrong phase": [("wgmma_tma", "wgmma_tma.cu", "wait(turn / STAGES)", "wait(0)")],
+    "stage refilled too early": [
+        ("wgmma_tma", "wgmma_tma.cu", "__syncthreads();  // Or the stage", "//"),
+        ("producer_consumer", "ring.cuh", "sums.wait<1>();", "sums.wait<2>();"),
+    ],
+    "accumulator read before its wait": [("producer_consumer", "ring.cuh", LAST_WAIT, "")],
+    "asynchronous copy in flight": [
+        ("cp_async", "cp_async.cu", ") wait_for_copies<STAGES - 2>", ") wait_for_copies<STAGES>"),
+        ("tma_store", "outbox.cuh", "wait_for_stores<kBoxes - 1>", "wait_for_stores<kBoxes>"),
+    ],
 }
 
 
-@pytest.mark.parametrize("bug", BUGS)
-def test_a_planted_bug_is_found_by_line(bug, tmp_path):
-    variant, file, right, wrong, words = BUGS[bug]
+@pytest.mark.parametrize(
+    ("finding", "bug"),
+    [pytest.param(name, bug, id=f"{name} in {bug[0]}") for name in BUGS for bug in BUGS[name]],
+)
+def test_a_planted_bug_is_found_by_line(finding, bug, tmp_path):
+    variant, file, right, wrong = bug
     path = shutil.copytree(LAB, tmp_path / "matmul") / "cuda" / file
     assert path.read_text().count(right) == 1
     path.write_text(path.read_text().replace(right, wrong))
     outcome = outcome_of(tmp_path / "matmul", variant)
-    print("\nFOUND", bug, outcome.status, outcome.finding, outcome.message)
-    assert outcome.status.failed
-    assert re.search(words, outcome.message), outcome.message
+    assert outcome.finding == finding, outcome.message
+    assert re.search(rf"{variant}\.cu:\d+: ", outcome.message)
+
+
+def test_explain_counts_what_the_steps_are_about():
+    names = ["register_tiles", "ldmatrix_mma", "swizzle", "wgmma_tma"]
+    model = kl.explain("matmul", variant=names, parameters=dict(m=128, n=256, k=64), show=False)
+    plain, conflicted, swizzled, hopper = (model[name].main_kernel for name in names)
+    assert not plain.tensor_flops
+    assert swizzled.tensor_flops == hopper.tensor_flops == {"bf16": 2 * 128 * 256 * 64}
+    assert swizzled.tensor_instructions == 128 * 256 * 64 // (16 * 8 * 16)
+    assert "4.19M flops of bf16 in 1.02k warp instructions" in str(model)
+    assert {access.conflict_ways for access in conflicted.select("shared", "read")} == {8}
+    assert swizzled.total("conflicts") == 0

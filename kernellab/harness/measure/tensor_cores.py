@@ -25,7 +25,7 @@ _PRODUCTS = {
     "s8": ("s32", 32, "1"),
     "u8": ("s32", 32, "1"),
 }
-_PRODUCT = re.compile(r"\b(?:wmma\.mma|mma|wgmma\.mma_async|tcgen05\.mma)\.([\w.:]+)")
+_PRODUCT = re.compile(r"\bmma(?:_async)?\.([\w.:]*(?:sync|cta_group)[\w.:]*)")
 _TYPE = re.compile(r"(?:b?f|tf|[sub])\d+|e\dm\d")
 
 
