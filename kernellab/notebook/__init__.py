@@ -8,7 +8,7 @@ from kernellab.errors import UnavailableError
 if not all(map(find_spec, ("IPython", "ipywidgets"))):
     raise UnavailableError("kernellab.notebook needs ipywidgets: run `pip install ipywidgets`")
 
-from kernellab.notebook.listings import diff, source
+from kernellab.notebook.listings import diff, locate, source
 from kernellab.notebook.magic import run_kernel_cell
 from kernellab.notebook.measuring import load, measure
 from kernellab.notebook.narration import check, claim, counts, limit, scoreboard, step, table
@@ -21,6 +21,7 @@ __all__ = [
     "diff",
     "limit",
     "load",
+    "locate",
     "measure",
     "scoreboard",
     "sliders",

@@ -60,10 +60,15 @@ def diff(before: str | Path, after: str | Path, function: str | None = None) -> 
     return Diff(text or f"{before} and {after} do not differ", "diff")
 
 
-def _lines(path: str | Path, function: str | None) -> list[str]:
+def locate(path: str | Path) -> Path:
+    """The file or folder that a path means, read as in `source`."""
     places = [root / Path(path).expanduser() for root in (Path(), BUILT_IN_DIR, PACKAGE_DIR)]
     places += [places[1].parent / folder / places[1].name for folder in ("cuda", "cpu")]
-    file = next((place for place in places if place.is_file()), places[0])
+    return next((place for place in places if place.exists()), places[0]).absolute()
+
+
+def _lines(path: str | Path, function: str | None) -> list[str]:
+    file = locate(path)
     text = read_text(file)
     if function is None:
         return text.splitlines()

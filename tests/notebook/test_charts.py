@@ -127,3 +127,15 @@ def test_bench_writes_a_page(tmp_path):
     result = CliRunner().invoke(app, ["bench", *choice.split(), "--html", str(file)])
     assert result.exit_code == 0, result.output
     assert 'alt="Times of randperm on n=1000 int64"' in file.read_text()
+
+
+def test_fragments_banks_and_stages_are_drawn_from_the_trace():
+    steps = ["ldmatrix_mma", "swizzle", "cp_async"]
+    model = kl.explain("matmul", variant=steps, parameters=dict(m=128, n=128, k=256), show=False)
+    fragment = plot.lanes(model, "swizzle", "write c", width=128, itemsize=2, shape=(2, 4))
+    assert texts(fragment) == list("00114455")
+    before, after = titles(plot.accesses(model, steps[:2], "read tiles", lanes=8))
+    assert before.endswith("4 banks: 8 turns, where 1 could do")
+    assert after.endswith("32 banks: 1 turn, no conflict")
+    ring = plot.stages(model, "cp_async", "tiles", stage_bytes=32768)
+    assert [label.get_position()[1] for label in ring.axes[0].texts[::2]] == [0, 1, 2, 0]

@@ -93,7 +93,7 @@ def stages(
 
 
 def _uses(trace: HostArray, stage_bytes: int) -> Iterator[tuple[tuple[int, ...], int]]:
-    """For each fill of a stage: where its writes and then its reads start and end; and the stage."""
+    """For each fill: where its writes and then its reads start and end, and its stage."""
     moments = np.unique(trace["request"], return_inverse=True)[1]
     for stage in np.unique(trace["offset"] // stage_bytes):
         is_here = trace["offset"] // stage_bytes == stage

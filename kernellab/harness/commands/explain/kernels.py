@@ -22,6 +22,8 @@ from kernellab.harness.measure.launches import trimmed
 from kernellab.harness.records.explain import Access, Compilation, KernelModel
 
 _INSTRUCTION_BYTES = 16
+_ASYNCHRONOUS_LOADS_AT_ONCE = 64
+"""Such copies stop no thread, and a ring of stages holds about so many requests for each warp."""
 _SUMS = ("requests", "lanes", "used_bytes", "sectors", "wavefronts", "conflicts")
 
 
@@ -122,6 +124,8 @@ def _compile(launch: LaunchProfile, wanted: CodeWanted) -> Compilation | None:
 
 def _loads_at_once(ptx: str) -> int:
     """Loads can overlap until a barrier, or a label that a loop jumps back to."""
+    if "cp.async" in ptx:
+        return _ASYNCHRONOUS_LOADS_AT_ONCE
     labels = re.finditer(r"(\$L__\w+):", ptx)
     loops = (re.escape(each[0]) for each in labels if ptx.find(f"{each[1]};", each.end()) >= 0)
     return max(run.count("ld.global") for run in re.split("|".join([r"\bbar\.", *loops]), ptx))
