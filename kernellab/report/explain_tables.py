@@ -102,7 +102,7 @@ def traffic_table(rows: Sequence[Explanation]) -> Table:
             units.figure(_ratio(row.total("sectors", "global"), requests)),
             units.percent(_ratio(row.total("used_bytes", "global"), row.total("fetched_bytes"))),
             _amount(row.total("conflicts")),
-            _amount(sum(sum(kernel.tensor_flops.values()) for kernel in row.kernels)),
+            _amount(sum(kernel.tensor_flops for kernel in row.kernels)),
             _amount(row.total("lanes", operation="atomic")),
             units.percent(busy and 1 - busy),
             row.bottleneck,
@@ -164,7 +164,7 @@ def _details(row: Explanation) -> Iterator[Block]:
 
 
 def _tensor_work(kernel: KernelModel) -> str:
-    flops = " and ".join(f"{_amount(n)} flops of {name}" for name, n in kernel.tensor_flops.items())
+    flops = f"{_amount(kernel.tensor_flops)} flops of {' and '.join(kernel.tensor_operands)}"
     return f"On tensor cores, {flops} in {_amount(kernel.tensor_instructions)} warp instructions."
 
 

@@ -73,8 +73,13 @@ def test_explain_counts_what_the_steps_are_about():
     model = kl.explain("matmul", variant=names, parameters=dict(m=128, n=256, k=64), show=False)
     plain, conflicted, swizzled, hopper = (model[name].main_kernel for name in names)
     assert not plain.tensor_flops
-    assert swizzled.tensor_flops == hopper.tensor_flops == {"bf16": 2 * 128 * 256 * 64}
+    assert swizzled.tensor_flops == hopper.tensor_flops == 2 * 128 * 256 * 64
     assert swizzled.tensor_instructions == 128 * 256 * 64 // (16 * 8 * 16)
     assert "4.19M flops of bf16 in 1.02k warp instructions" in str(model)
     assert {access.conflict_ways for access in conflicted.select("shared", "read")} == {8}
     assert swizzled.total("conflicts") == 0
+
+
+def test_a_fed_ring_is_not_blamed_for_its_low_occupancy():
+    model = kl.explain("matmul", variant="tma_store", show=False)
+    assert model["tma_store"].bottleneck == "tensor cores"

@@ -98,8 +98,9 @@ class KernelModel:
     compilation: Compilation | None = None
     tensor_instructions: int = 0
     """Products on tensor cores, each counted once for a warp."""
-    tensor_flops: dict[str, int] = field(default_factory=dict)
-    """By PTX's name for the operands' type, such as "bf16"."""
+    tensor_flops: int = 0
+    tensor_operands: tuple[str, ...] = ()
+    """The types that they multiply, such as "bf16"."""
 
     def total(self, count: str, space: str | None = None, operation: str | None = None) -> int:
         return sum(getattr(access, count) for access in self.select(space, operation))

@@ -34,7 +34,7 @@ KEYS: dict[str, str] = {
         loads_at_once occupancy limiter ptx sass""",
     "KernelModel": """name launches grid block threads accesses memory_bytes barriers
         warp_operations blocks blocks_run cut_short compilation tensor_instructions
-        tensor_flops""",
+        tensor_flops tensor_operands""",
     "Explanation": """lab workload variant outcome config needed_bytes kernels bottleneck reason
         next_suspects""",
     "ExplainRun": "version created seed architecture explanations notes warnings strict",

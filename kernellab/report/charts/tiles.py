@@ -81,7 +81,7 @@ def stages(
         for number, (edges, stage) in enumerate(uses):
             for start, end, colour in zip(edges, edges[1:], _STATES.values(), strict=False):
                 axes.barh(stage, end - start, 0.8, start, color=colour, edgecolor="white")
-            for middle in (np.mean(edges[:2]), np.mean(edges[2:])):
+            for middle in (sum(edges[:2]) / 2, sum(edges[2:]) / 2):
                 axes.text(middle, stage, str(number), ha="center", va="center", color="white")
         canvas.open_frame(axes, "requests, in the emulator's order", "stage")
         axes.set(xticks=[], yticks=range(count), ylim=(count - 0.5, -0.5))

@@ -71,14 +71,11 @@ def rank_suspects(kernels: Sequence[KernelModel], needed_bytes: int, flops: int)
 
 def _arithmetic(kernels: Sequence[KernelModel], flops: int) -> Suspect:
     """The lab's flops; or those that were counted on tensor cores, if there are any."""
-    work = [pair for kernel in kernels for pair in kernel.tensor_flops.items()]
-    if not work:
+    if not (operands := {name for kernel in kernels for name in kernel.tensor_operands}):
         reason = "The lab's flops take longer than its bytes, and no access pattern stands out."
         return Suspect(flops / _FLOPS_PER_CYCLE, "arithmetic", reason)
-    cycles = sum(
-        count / _TENSOR_FLOPS_PER_CYCLE.get(operand, _NARROW_TENSOR_FLOPS_PER_CYCLE)
-        for operand, count in work
-    )
+    rates = (_TENSOR_FLOPS_PER_CYCLE.get(name, _NARROW_TENSOR_FLOPS_PER_CYCLE) for name in operands)
+    cycles = sum(kernel.tensor_flops for kernel in kernels) / max(rates)
     reason = "Its products take longer than its bytes, and no access pattern stands out."
     return Suspect(cycles, "tensor cores", reason)
 

@@ -6,7 +6,7 @@ import re
 import shutil
 import subprocess
 import tempfile
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib.util import find_spec
@@ -71,7 +71,8 @@ def _model(launches: Sequence[LaunchProfile], wanted: CodeWanted) -> KernelModel
         cut_short=any(each.cut_short for each in launches),
         compilation=_compile(largest, wanted),
         tensor_instructions=sum(launch.tensor_instructions for launch in launches),
-        tensor_flops=dict(sum((Counter(launch.tensor_flops) for launch in launches), Counter())),
+        tensor_flops=sum(sum(launch.tensor_flops.values()) for launch in launches),
+        tensor_operands=tuple(sorted(largest.tensor_flops)),
     )
 
 
