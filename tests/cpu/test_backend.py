@@ -195,7 +195,7 @@ def test_a_missing_compiler_names_the_fix(monkeypatch):
 
 
 def test_memory_is_reused_only_after_its_last_view_dies():
-    pool = MemoryPool(most_idle_bytes=8 << 20)
+    pool = MemoryPool(max_idle_bytes=8 << 20)
     first = pool.allocate(3 << 20)
     address, view = first.ctypes.data, np.ndarray(10, np.float32, first)[2:].view(np.uint8)
     del first
@@ -205,7 +205,7 @@ def test_memory_is_reused_only_after_its_last_view_dies():
 
 
 def test_idle_memory_is_bounded():
-    pool = MemoryPool(most_idle_bytes=8 << 20)
+    pool = MemoryPool(max_idle_bytes=8 << 20)
     blocks = [pool.allocate(size << 20) for size in (2, 4, 4, 6, 2, 10)]
     del blocks
     assert 0 < pool.idle_bytes <= 8 << 20
