@@ -128,8 +128,12 @@ def _find(run: BenchRun, task: Task) -> Measurement | None:
 
 def _chosen_rows(run: BenchRun, task: Task, peers: bool) -> Measurement:
     measured = _find(run, task) or task.measurement(())
-    names = dict.fromkeys(candidate.name for candidate in task.candidates)
-    rows = [row for name in names for row in measured.configs(name) or [Row(name, _UNTIMED)]]
+    of_lab = (part for part in run.measurements if part.lab == measured.lab)
+    # A recorded variant with no row on a recorded workload does not apply to it.
+    known = {row.name for part in of_lab for row in part.rows} if measured.rows else set()
+    rows: list[Row] = []
+    for name in dict.fromkeys(candidate.name for candidate in task.candidates):
+        rows += measured.configs(name) if name in known else [Row(name, _UNTIMED)]
     return replace(measured, rows=(*rows, *measured.peers() * peers))
 
 
@@ -144,4 +148,5 @@ def _say_what_stands_in(lab: Target, run: BenchRun) -> None:
             "says nothing of a GPU's. These are its counts, on one of the lab's checks."
         )
         model = api.explain(lab, variant=untimed, check=False, show=False)
-        display(Report([Note(remark, "warning")]), counts(model) if model else model)
+        modelled = [explained.variant for explained in model.explanations if explained.kernels]
+        display(Report([Note(remark, "warning")]), counts(model, *modelled) if modelled else model)

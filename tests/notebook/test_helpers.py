@@ -104,6 +104,12 @@ def test_with_no_gpu_an_unrecorded_variant_shows_its_counts(monkeypatch, capsys)
     assert "No figure: mine was not timed" in text
 
 
+def test_a_recorded_variant_that_does_not_apply_is_left_out(monkeypatch):
+    monkeypatch.setattr(measuring, "has_gpu", lambda: False)
+    run = nb.measure("sum", workload="[268435456]", variant=["fused_cast", "thread_per_output"])
+    assert [row.name for row in run.measurements[0].ladder()] == ["fused_cast"]
+
+
 def test_with_no_gpu_a_new_lab_says_why_it_has_no_time(tmp_path, monkeypatch):
     monkeypatch.setattr(measuring, "has_gpu", lambda: False)
     lab = kl.Lab(
