@@ -35,7 +35,10 @@ def failure_report(run: VerifyRun) -> list[Block]:
 def warning_report(run: Run, commands: Mapping[str, str] | None = None) -> Iterator[Block]:
     """A run's warnings, each with the command that repeats it if `commands` has one."""
     for warning in run.warnings[:_MAX_WARNINGS]:
-        yield Note(f"Warning: {warning}", "warning")
+        sentence, _, details = warning.partition("\n")
+        yield Note(f"Warning: {sentence}", "warning")
+        if details:
+            yield clipped(details)
         if command := (commands or {}).get(warning):
             yield Listing(command)
     if (hidden := len(run.warnings) - _MAX_WARNINGS) > 0:
@@ -114,6 +117,8 @@ def _totals(run: VerifyRun) -> Iterator[Block]:
     idle = sum(c.outcome.status in (Status.UNSUPPORTED, Status.SKIPPED) for c in run.checks)
     if ran:
         yield Note(f"Ran and passed: {', '.join(f'{n:,} on {where}' for where, n in ran.items())}.")
+    if hard := sum(check.outcome.hard_inputs for check in run.checks):
+        yield Note(f"Hard inputs passed as well: {hard:,}.")
     if compiled:
         targets = ", ".join(f"{n:,} for {where}" for where, n in compiled.items())
         yield Note(f"Compiled by NVRTC, and not run: {targets}.")

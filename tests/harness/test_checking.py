@@ -9,6 +9,7 @@ from kernellab.backends.registry import get_backend
 from kernellab.harness.lab.mistakes import LabError
 from kernellab.harness.measure.accuracy import compare, locate
 from kernellab.harness.measure.cases import Case
+from kernellab.harness.measure.judge import Judge
 from kernellab.harness.measure.loaded_case import LoadedCase
 
 
@@ -17,7 +18,7 @@ def check(rung, shape=(4, 10), dtype="float32", inaccurate=False, **declared):
     declared.setdefault("reference", lambda x: 2 * x)
     lab = kl.Lab("lab", **declared)
     lab.variant(name="rung", backend="cpu", inaccurate=inaccurate)(rung)
-    return LoadedCase(Case(lab, {}, 0), get_backend("cpu")).check(lab.variants["rung"], {})
+    return LoadedCase(Judge(Case(lab, {}, 0)), get_backend("cpu")).check(lab.variants["rung"], {})
 
 
 def right(out, x):
@@ -225,7 +226,7 @@ def test_a_large_case_is_compared_by_slices_and_scanned_for_poison_everywhere():
 
 def test_one_config_cannot_fill_in_what_the_next_misses():
     lab = kl.Lab("lab", inputs=lambda rng: rng.random((4, 10)), reference=lambda x: 2 * x)
-    loaded = LoadedCase(Case(lab, {}, 0), get_backend("cpu"))
+    loaded = LoadedCase(Judge(Case(lab, {}, 0)), get_backend("cpu"))
     for rung in (right, changes_input, skips_columns):
         lab.variant(backend="cpu")(rung)
     order = ["right", "skips_columns", "changes_input", "right"]

@@ -121,9 +121,9 @@ def run_once(
     set_num_threads(options.threads)
     task = plan_workloads(labs, selection, machine, replace(options, quick=True), [])[0]
     job, candidate = replace(task.job, lab=task.loaded.lab), task.candidates[-1]
-    if (variant := candidate.variant_for(case := job.case())) is None:
+    if (variant := candidate.variant_for((judge := job.judge()).case)) is None:
         raise LabError(f"{candidate.name} does not apply to this workload")
-    placed = job.load(case)
+    placed = job.load(judge)
     try:
         outcome = Outcome(Status.OK, launches=summarise(placed.run(variant, candidate.config)))
     except Exception as error:
@@ -138,12 +138,14 @@ def _measure(runner: LocalRunner, task: Task, prepared: Job, effort: float) -> M
         pair for pair in zip(task.candidates, trials, strict=True) if pair[1] != NOT_APPLICABLE
     ]
     rows = [task.row(candidate, trial) for candidate, trial in found]
-    finalists = [number for number, row in enumerate(rows) if _is_finalist(row, rows)]
-    retiming = runner.retime(task.job, [found[number][0] for number in finalists], effort)
-    for number, trial in zip(finalists, retiming.trials, strict=True):
-        outcome = rows[number].outcome if trial.timing else trial.outcome
-        rows[number] = replace(rows[number], outcome=outcome, timing=trial.timing)
-    return task.measurement(rows, retiming)
+    while True:  # A finalist that fails its second check makes room for the next in line.
+        finalists = [number for number, row in enumerate(rows) if _is_finalist(row, rows)]
+        retiming = runner.retime(task.job, [found[number][0] for number in finalists], effort)
+        for number, trial in zip(finalists, retiming.trials, strict=True):
+            outcome = rows[number].outcome if trial.timing else trial.outcome
+            rows[number] = replace(rows[number], outcome=outcome, timing=trial.timing)
+        if all(trial.timing for trial in retiming.trials):
+            return task.measurement(rows, retiming)
 
 
 def _is_finalist(row: Row, rows: Sequence[Row]) -> bool:

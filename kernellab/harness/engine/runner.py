@@ -16,7 +16,7 @@ from kernellab.errors import KernelLabError
 from kernellab.harness.engine import steps
 from kernellab.harness.engine.machines import Wanted, choose_machines
 from kernellab.harness.measure.dry_run import compile_only
-from kernellab.harness.measure.jobs import Candidate, Job
+from kernellab.harness.measure.jobs import Candidate, Job, died
 from kernellab.harness.process.worker import Worker, WorkerDied, WorkerPool, Wrapper, usable_cores
 from kernellab.harness.records import Machine, Outcome, Retiming, Status, Trial
 
@@ -156,8 +156,4 @@ def _run_ahead(worker: Worker, job: Job, function: Callable[..., Any], items: li
 
 
 def _or_trial(result: Result | WorkerDied, job: Job) -> Result | Trial:
-    if not isinstance(result, WorkerDied):
-        return result
-    if result.timed_out:
-        return Trial(Outcome(Status.TIMED_OUT, f"it did not end within {job.timeout_s:g} s"))
-    return Trial(Outcome(Status.CRASHED, result.cause))
+    return Trial(died(result, job.timeout_s)) if isinstance(result, WorkerDied) else result

@@ -19,7 +19,9 @@ from kernellab.harness.lab import Config, Variant
 from kernellab.harness.measure import peers, sanitizer, tensor_cores
 from kernellab.harness.measure.buffers import layout_of
 from kernellab.harness.measure.dry_run import compile_only
+from kernellab.harness.measure.hard_inputs import try_hard_inputs
 from kernellab.harness.measure.jobs import Candidate, Job
+from kernellab.harness.measure.replay import ReplayTest
 from kernellab.harness.measure.roofline import copies, peak_flops
 from kernellab.harness.measure.timers import TimedCall, timer_of
 from kernellab.harness.records import NOT_APPLICABLE, Outcome, Retiming, Status, Trial
@@ -31,12 +33,15 @@ def check(job: Job, candidate: Candidate, *, is_sanitized: bool = False) -> Tria
     """The check alone; for a GPU that is not here, only the compilation."""
     if job.machine.backend == "nvrtc":
         return compile_only(job, candidate)
-    case = job.case()
-    if (variant := candidate.variant_for(case)) is None:
+    judge = job.judge()
+    if (variant := candidate.variant_for(judge.case)) is None:
         return NOT_APPLICABLE
     if is_sanitized:
-        return Trial(sanitizer.check(job, case, variant, candidate.config))
-    return Trial(job.load(case).check(variant, candidate.config))
+        return Trial(sanitizer.check(job, variant, candidate.config))
+    outcome = job.load(judge).check(variant, candidate.config)
+    if outcome.status is Status.OK and not variant.inaccurate:
+        outcome = try_hard_inputs(job, judge, variant, candidate.config, outcome)
+    return Trial(outcome)
 
 
 def check_and_time(job: Job, candidate: Candidate) -> Trial:
@@ -83,9 +88,9 @@ def warm_peer(min_bytes: int, job: Job, peer: Candidate) -> Trial:
     """Have a peer fill its own compile cache, if the workload moves at least so many bytes."""
     # Whatever goes wrong here shows again when the peer is timed.
     with contextlib.suppress(Exception):
-        if (case := job.case()).moved_bytes() < min_bytes:
+        if (judge := job.judge()).case.moved_bytes() < min_bytes:
             return NOT_APPLICABLE
-        if call := peers.prepare(peer.name, job.load(case)):
+        if call := peers.prepare(peer.name, job.load(judge)):
             call()
     return Trial(Outcome(Status.OK))
 
@@ -96,12 +101,14 @@ class _Workload:
     _current: _Workload | None = None
 
     def __init__(self, job: Job, key: object) -> None:
-        self.key, self.case = key, job.case()
+        judge = job.judge()
+        self.key, self.case = key, judge.case
         if job.truth:
             fingerprint, expected = pickle.loads(job.truth)
             if fingerprint == self.case.fingerprint():
                 self.case.expected = expected
-        self.loaded = job.load(self.case)
+        self.loaded = job.load(judge)
+        self.replay_test = ReplayTest(self.loaded, job.parameters)
         self.timer = timer_of(self.loaded.backend)
         self.calls: dict[str, TimedCall] = {}
         self.units: set[Unit] = set()
@@ -151,11 +158,14 @@ class _Workload:
         return Trial(outcome, timed.timing())
 
     def confirm(self, candidate: Candidate) -> Trial:
-        """A variant that is right only at first must not keep the time of its later calls."""
+        """A variant that is right only at first, or replays a result, must not keep its time."""
         timing = self.calls[repr(candidate)].timing()
         if candidate.is_peer or timing.median_us > 10 * self.timer.budget_us:
             return Trial(Outcome(Status.OK), timing)
-        outcome = self.loaded.check(self.case.lab.variants[candidate.name], candidate.config)
+        variant = self.case.lab.variants[candidate.name]
+        outcome = self.loaded.check(variant, candidate.config)
+        if outcome.status.passed:
+            outcome = self.replay_test.run(variant, candidate.config) or outcome
         if outcome.status.passed:
             return Trial(outcome, timing)
         return Trial(replace(outcome, message=f"after passing once, {outcome.message}"))

@@ -21,6 +21,7 @@ PEER_MODULES = {"torch": "torch", "cupy": "cupy", "opencv": "cv2", "numpy": "num
 COMPILED_TORCH = "torch.compile"
 MAX_CONFIGS = 1_000_000
 """In the product of a variant's values, before `where` prunes it."""
+HARD_INPUTS = ("large", "negative", "tiny", "offset", "zeros", "ties")
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -82,7 +83,8 @@ class Lab:
     _: KW_ONLY
     inputs: Callable[..., Any]
     """`inputs(rng, **parameters)` gives the arguments. Those that are not arrays pass unchanged;
-    a list or tuple of arrays stays one. If it gives tensors, the lab's other functions get them."""
+    arrays may lie in lists, tuples, dicts and dataclasses. If it gives tensors, the lab's other
+    functions get them."""
     reference: Callable[..., Any]
     """`reference(*inputs)` gives the output, or a tuple of them. For the values it is called
     with floating arrays widened to float64."""
@@ -118,6 +120,10 @@ class Lab:
     """`label(**parameters)` names a workload in tables."""
     host_timed: bool = False
     """Show the host's time for a whole call, waiting included, beside the device's."""
+    hard_inputs: Any = True
+    """Which of `HARD_INPUTS` are derived from the checks: all, none, or a list of their names."""
+    leave_alone: Sequence[int | str] = ()
+    """Inputs that hard inputs keep as they are, by position or by their name in `reference`."""
     variants: dict[str, Variant] = field(default_factory=dict, init=False)
 
     def __post_init__(self) -> None:
@@ -143,6 +149,9 @@ class Lab:
             raise TypeError(f"inplace lists positions of inputs, from 0, not {self.inplace}")
         if not (self.tolerance is None or callable(self.tolerance)):
             check_tolerance(self.tolerance)
+        self.hard_inputs = _hard_inputs(self.hard_inputs)
+        alone = self.leave_alone
+        self.leave_alone = (alone,) if isinstance(alone, int | str) else tuple(alone)
         self.peers = {_peer_name(name): peer for name, peer in self.peers.items()}
         _require_callables(**self.peers)
 
@@ -211,6 +220,19 @@ def check_tolerance(tolerance: Any) -> None:
         raise TypeError(f"tolerance is one number, such as 1e-4, not {tolerance!r}")
     if not 0 <= float(tolerance) < math.inf:
         raise ValueError(f"tolerance must be zero or more, and finite, not {tolerance}")
+
+
+def _hard_inputs(given: Any) -> tuple[str, ...]:
+    if not isinstance(given, Iterable):
+        return HARD_INPUTS if given else ()
+    names = tuple(
+        str(name).strip().lower() for name in ([given] if isinstance(given, str) else given)
+    )
+    if unknown := set(names) - set(HARD_INPUTS):
+        raise ValueError(
+            f"{unknown.pop()!r} is no hard input; choose from {', '.join(HARD_INPUTS)}"
+        )
+    return names
 
 
 def _peer_name(given: Any) -> str:

@@ -1,13 +1,14 @@
 """Compares a result with the truth, and says in words where they differ."""
 
 from collections.abc import Callable
-from typing import Any
+from functools import cache
+from typing import Any, NamedTuple
 
 import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
-from kernellab.backends.dtypes import BFLOAT16, DType
+from kernellab.backends.dtypes import DType
 from kernellab.backends.layout import HostArray
 
 Mask = NDArray[np.bool_]
@@ -16,15 +17,31 @@ Mask = NDArray[np.bool_]
 _TOLERANCES = {"float16": 2e-3, "bfloat16": 1.6e-2, "float32": 2e-5, "float64": 1e-12}
 _CHUNK_ELEMENTS = 8192
 _SQUARABLE = (1e-150, 1e150)
-_finfo: Callable[[DType], Any] = ml_dtypes.finfo
+finfo: Callable[[DType], Any] = ml_dtypes.finfo
+
+
+class Comparison(NamedTuple):
+    error: float
+    """The largest, and if any element is bad, the largest among those."""
+    bad: Mask
+    worst: int = 0
+    """The flat index of the bad element that has this error."""
+
+
+@cache
+def is_float(dtype: DType) -> bool:
+    return dtype.name.startswith(("float", "bfloat"))
 
 
 def is_inexact(dtype: DType) -> bool:
-    return dtype.kind in "fc" or dtype == BFLOAT16
+    return dtype.kind == "c" or is_float(dtype)
 
 
 def default_tolerance(dtype: DType) -> float:
-    return _TOLERANCES[_finfo(dtype).dtype.name] if is_inexact(dtype) else 0.0
+    """A float8 gets that of bfloat16, from which it is often rounded."""
+    if not is_inexact(dtype):
+        return 0.0
+    return _TOLERANCES.get(finfo(dtype).dtype.name, _TOLERANCES["bfloat16"])
 
 
 def as_comparable(array: HostArray) -> HostArray:
@@ -35,34 +52,48 @@ def as_comparable(array: HostArray) -> HostArray:
     return array.astype(wide, copy=False) if is_inexact(array.dtype) else array
 
 
-def compare(got: HostArray, want: HostArray, tolerance: float) -> tuple[float, Mask]:
-    """The largest error, and which elements are neither within `tolerance` nor correctly rounded.
+def compare(
+    got: HostArray, want: HostArray, tolerance: float, scale: Any = None, slack: Any = None
+) -> Comparison:
+    """An element is bad unless it is within `tolerance`, or is the truth rounded to its dtype.
 
-    An error is relative to the true element or to the result's root mean square, whichever is
-    larger. So an element that cancels to nearly zero can pass, and a result of zeros cannot.
+    An error is relative to the true element or to `scale`, whichever is larger; or, if `scale` is
+    an array, to its own element of that. The default is the truth's root mean square, so that an
+    element which cancels to nearly zero can pass, and a result of zeros cannot. With `slack`, any
+    number so near the truth may be the one that was rounded.
     """
     with np.errstate(all="ignore"):
-        is_float = is_inexact(got.dtype)
-        if not is_float and np.array_equal(as_comparable(got), want):
-            return 0.0, np.broadcast_to(np.False_, got.shape)
+        is_exact, none = not is_inexact(got.dtype), np.broadcast_to(np.False_, got.shape)
+        if is_exact and np.array_equal(as_comparable(got), want):
+            return Comparison(0.0, none)
         truth = want if is_inexact(want.dtype) else want.astype(np.float64)
-        scale = max(_rms(truth), float(_finfo(got.dtype).smallest_normal) if is_float else 1.0)
-        if is_float and (largest := _largest_error(got, truth, scale)) <= tolerance:
-            return largest, np.broadcast_to(np.False_, got.shape)
-        actual = as_comparable(got)
-        if is_float:
-            exact = actual == as_comparable(want.astype(got.dtype))
-        else:
-            exact = actual == (np.rint(want) if is_inexact(want.dtype) else want)
-        errors = _errors(actual, truth, scale)
-        # Infinities that agree are no error, and NaN is never a match.
-        errors = np.where(np.isfinite(errors), errors, np.where(exact, 0, np.inf))
-        passes = exact | (errors <= tolerance) if tolerance else exact
-        return float(errors.max(initial=0)), np.asarray(~passes)
+        least = 1.0 if is_exact else float(finfo(got.dtype).smallest_normal)
+        is_per_element = isinstance(scale, np.ndarray)
+        scale = np.fmax(rms(truth) if scale is None else scale, least)
+        is_quick = not (is_exact or is_per_element)
+        if is_quick and (largest := _largest_error(got, truth, scale)) <= tolerance:
+            return Comparison(largest, none)
+        actual, size = as_comparable(got), scale if is_per_element else np.fmax(abs(truth), scale)
+        if got.itemsize == 1 and not is_exact:  # A float8's steps are wider than any tolerance.
+            slack = tolerance * size
+        rounded = _rounded(want, got.dtype)
+        passes = (actual == rounded) | (np.isnan(actual) & np.isnan(rounded))
+        if slack is not None:
+            low, high = (_rounded(truth + side * slack, got.dtype) for side in (-1, 1))
+            passes |= (slack > 0) & (low <= actual) & (actual <= high)
+        errors = abs(actual - truth) / size
+        errors = np.where(np.isfinite(errors), errors, np.where(passes, 0, np.inf))
+        bad = np.asarray(~(passes | (errors <= tolerance) if tolerance else passes))
+        if not bad.any():
+            return Comparison(float(errors.max(initial=0)), bad)
+        worst = int(np.where(bad, errors, -1).argmax())
+        return Comparison(float(errors.flat[worst]), bad, worst)
 
 
-def _errors(actual: HostArray, truth: HostArray, scale: float) -> Any:
-    return np.abs(actual - truth) / np.maximum(np.abs(truth), scale)
+def _rounded(values: HostArray, dtype: DType) -> HostArray:
+    if is_inexact(dtype):
+        return as_comparable(values.astype(dtype))
+    return np.rint(values) if is_inexact(values.dtype) else values
 
 
 def _largest_error(got: HostArray, truth: HostArray, scale: float) -> float:
@@ -74,27 +105,28 @@ def _largest_error(got: HostArray, truth: HostArray, scale: float) -> float:
         op_dtypes=(wide, wide),
         buffersize=_CHUNK_ELEMENTS,
     )
-    return float(np.max([0, *(_errors(chunk[0], chunk[1], scale).max() for chunk in chunks)]))
+    errors = (abs(chunk[0] - chunk[1]) / np.maximum(abs(chunk[1]), scale) for chunk in chunks)
+    return float(np.max([0, *map(np.max, errors)]))
 
 
-def _rms(values: HostArray) -> float:
+def rms(values: HostArray) -> float:
     """Root mean square of the finite values."""
-    flat = np.abs(values).ravel() if values.dtype.kind == "c" else values.ravel("K")
-    rms = float(np.sqrt(np.einsum("i,i", flat, flat) / max(flat.size, 1)))
-    if _SQUARABLE[0] < rms < _SQUARABLE[1]:
-        return rms
+    flat = np.ravel(abs(values) if values.dtype.kind == "c" else values, "K").astype(
+        "d", copy=False
+    )
+    root = float(np.sqrt(np.einsum("i,i", flat, flat) / max(flat.size, 1)))
+    if _SQUARABLE[0] < root < _SQUARABLE[1]:
+        return root
     finite = flat[np.isfinite(flat)]
     peak = float(np.abs(finite).max(initial=0))
-    return peak * _rms(finite / peak) if peak else 0.0
+    return peak * rms(finite / peak) if peak else 0.0
 
 
-def describe_mismatch(got: HostArray, want: HostArray, bad: Mask) -> str:
-    first = tuple(int(n) for n in np.unravel_index(bad.argmax(), bad.shape))
-    actual, expected = as_comparable(got)[first], want[first]
-    example = f"got {_number(actual)}, expected {_number(expected)}"
-    if np.isnan(expected):
-        example += " (NaN never matches: choose inputs whose result is a number)"
-    return f"{locate(bad)} wrong; " + (f"at {list(first)} {example}" if first else example)
+def describe_mismatch(got: HostArray, want: HostArray, found: Comparison) -> str:
+    index = tuple(int(n) for n in np.unravel_index(found.worst, found.bad.shape))
+    example = f"got {_number(as_comparable(got)[index])}, expected {_number(want[index])}"
+    place = f"at {list(index)} " if index else ""
+    return f"{locate(found.bad)} wrong; {place}{example}; error {found.error:.2g}"
 
 
 def _number(value: Any) -> str:

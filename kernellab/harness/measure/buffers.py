@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -19,8 +20,10 @@ from kernellab.backends.layout import (
 )
 from kernellab.harness.lab.random_arrays import TiledArray
 from kernellab.harness.measure.memory import BYTE, HostMemory
+from kernellab.harness.measure.nesting import map_arrays
 
 GUARD_BYTES = 4096
+_ALIGNMENT_BYTES = 256
 POISON = 0xFF
 """In every float type these bytes are a NaN, and not the one that arithmetic makes."""
 
@@ -38,32 +41,59 @@ def layout_of(array: Any) -> Layout:
     return array.layout if isinstance(array, TiledArray) else host_layout(array)
 
 
+def copy_buffers(value: Any, is_kept: Callable[[HostArray], bool] = lambda _: False) -> Any:
+    """`value` over copies of its arrays' buffers, aligned as on a GPU. Views stay views."""
+    copies: dict[int, HostArray] = {}
+
+    def moved(array: Any) -> Any:
+        if isinstance(array, TiledArray) or not array.size or is_kept(base := base_of(array)):
+            return array
+        low, contents = _bytes_of(base)
+        if id(base) not in copies:
+            room = np.empty(contents.size + 2 * _ALIGNMENT_BYTES, BYTE)
+            start = -host_address(room) % _ALIGNMENT_BYTES + low % WIDEST_ACCESS_BYTES
+            # Through a memoryview, so that the copy is the base and `room` is not.
+            copies[id(base)] = np.asarray(room[start : start + contents.size].data)
+            copies[id(base)][:] = contents
+        offset = host_address(array) - low
+        return np.ndarray(array.shape, array.dtype, copies[id(base)], offset, array.strides)
+
+    return map_arrays(moved, value)
+
+
+def _bytes_of(base: HostArray) -> tuple[int, HostArray]:
+    """The lowest address of an array, and all the bytes from there to its highest."""
+    low, high = byte_bounds(base) if base.size else (0, 0)
+    return low, alias(low, dense((high - low,), BYTE), base)
+
+
 class Buffer:
     """Holds nothing in particular until it is loaded or poisoned."""
 
     def __init__(self, memory: HostMemory, array: Any, guard_bytes: int) -> None:
         self._memory = memory
-        base = base_of(array)
-        self._low, high = byte_bounds(base) if base.size else (0, 0)
-        self._contents = alias(self._low, dense((high - self._low,), BYTE), base)
+        self._low, self._contents = _bytes_of(base_of(array))
         is_tiled = isinstance(array, TiledArray)
         nbytes = array.base_size * array.itemsize if is_tiled else self._contents.size
         self._start = guard_bytes + self._low % WIDEST_ACCESS_BYTES
         self._end = self._start + nbytes
         self.span = memory.allocate(self._end + guard_bytes)
-        self._body = self.span[self._start : self._end]
+        self.body = slice(self._start, self._end)
         self._pristine: Array | None = None
 
     def view(self, array: Any) -> Array:
         """`array`, which shares this buffer's base, with its offset and strides kept."""
         return self._memory.view(self.span, self._offset(array), layout_of(array))
 
-    def load(self) -> None:
+    def load(self, twin: Any = None) -> None:
+        """With the values of its own base, or of that of an array which is laid out alike."""
         self._memory.fill(self.span, POISON)
-        self._memory.repeat(self._body, self._contents)
+        contents = self._contents if twin is None else _bytes_of(base_of(twin))[1]
+        self._memory.repeat(self.span[self.body], contents)
 
     def keep_copy(self) -> None:
-        self._pristine = self._memory.allocate(self.span.size)
+        if self._pristine is None:
+            self._pristine = self._memory.allocate(self.span.size)
         self._memory.copy(self._pristine, self.span)
 
     def restore(self) -> None:
@@ -72,11 +102,17 @@ class Buffer:
     def poison(self, byte: int = POISON) -> None:
         self._memory.fill(self.span, byte)
 
+    def clear_guards(self) -> None:
+        """Gives the guard zones the usual poison, so that equal results have equal hashes."""
+        for zone in (self.span[: self._start], self.span[self._end :]):
+            if zone.size:
+                self._memory.fill(zone, POISON)
+
     def loaded_bytes(self) -> HostArray:
         """What `load` leaves in the span."""
         expected = np.full(self.span.size, POISON, BYTE)
         if self._contents.size:
-            expected[self._start : self._end] = np.resize(self._contents, self._end - self._start)
+            expected[self.body] = np.resize(self._contents, self._end - self._start)
         return expected
 
     def within(self, span: HostArray, array: Any) -> HostArray:

@@ -2,27 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+import copy
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import xxhash
 
-from kernellab.backends.dtypes import FLOATS
 from kernellab.backends.layout import HostArray
 from kernellab.harness.lab import Lab, Parameters, Variant, check_tolerance
 from kernellab.harness.lab.mistakes import LabError, at_definition, blame
 from kernellab.harness.lab.random_arrays import TiledArray
 from kernellab.harness.lab.selection import label
 from kernellab.harness.measure import tensors
-from kernellab.harness.measure.accuracy import as_comparable, compare, default_tolerance
+from kernellab.harness.measure.accuracy import as_comparable, default_tolerance, is_float
+from kernellab.harness.measure.buffers import copy_buffers
+from kernellab.harness.measure.nesting import ARRAYS, arrays_in, map_arrays
 
 _MAX_UNSLICED_BYTES = 4 << 20
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Piece:
     """What result number `result` must hold at `index`."""
 
@@ -31,26 +33,11 @@ class Piece:
     values: HostArray
 
 
-def map_arrays(function: Callable[[Any], Any], value: Any) -> Any:
-    """`value` with `function` applied to it if it is an array, or to those in a list or tuple."""
-    if isinstance(value, np.ndarray | TiledArray):
-        return function(value)
-    if type(value) in (list, tuple):
-        return type(value)(map_arrays(function, item) for item in value)
-    return value
-
-
-def arrays_in(value: Any) -> list[Any]:
-    found: list[Any] = []
-    map_arrays(found.append, value)
-    return found
-
-
 class Case:
     """Its results are the outputs and then the inputs that are changed in place."""
 
     def __init__(self, lab: Lab, parameters: Parameters, seed: int, has_gpu: bool = False) -> None:
-        self.seed, self.label = seed, label(lab, parameters)
+        self.declared, self.seed, self.label = lab, seed, label(lab, parameters)
         with blame(lab.inputs):
             inputs = tensors.seeded_inputs(lab, parameters, seed)
             self.has_tensors = tensors.holds_tensors(inputs)
@@ -59,15 +46,25 @@ class Case:
         """Whether the reference runs on the GPU, so that nothing may be timed meanwhile."""
         self.lab = tensors.in_numpy(lab, on_gpu=self.uses_gpu) if self.has_tensors else lab
         for given in self.inputs:
-            if hasattr(given, "__dlpack__") and not isinstance(given, np.ndarray | TiledArray):
+            if hasattr(given, "__dlpack__") and not isinstance(given, ARRAYS):
                 kind = f"{type(given).__module__}.{type(given).__name__}"
                 raise _mistake(
                     lab.inputs, f"inputs must give NumPy arrays or tensors, not a {kind}"
                 )
         for position in lab.inplace:
-            given = self.inputs[position] if position < len(self.inputs) else None
-            if not isinstance(given, np.ndarray | TiledArray):
+            if not arrays_in(self.inputs[position : position + 1]):
                 raise _mistake(lab.inputs, f"inplace names input {position}, which is not an array")
+
+    def derive(self, values: Mapping[int, HostArray]) -> Self:
+        """The same case, with other values in the arrays that have these ids."""
+        twin = copy.copy(self)
+        twin.outputs, twin.inputs = self.outputs, copy_buffers(self.inputs)
+        for name in ("expected", "tolerances", "updated"):
+            vars(twin).pop(name, None)
+        for old, new in zip(arrays_in(self.inputs), arrays_in(twin.inputs), strict=True):
+            if id(old) in values and new is not old:
+                new[...] = values[id(old)]
+        return twin
 
     def admits(self, variant: Variant) -> bool:
         with blame(variant.applies):
@@ -76,23 +73,37 @@ class Case:
     @cached_property
     def outputs(self) -> tuple[Any, ...]:
         """Arrays with the outputs' shapes, dtypes and strides, whose values mean nothing."""
+        is_large = self.has_tensors and tensors.is_large(self.inputs)
+        if is_large and (found := tensors.quick_outputs(self.declared, self.inputs)) is not None:
+            return found
         if self.lab.outputs is None:
             results = self._reference(self.inputs, _copy)
-            count = max(len(results) - len(self.lab.inplace), 0)
+            count = max(len(results) - len(self.updated), 0)
             return tuple(np.empty(result.shape, result.dtype) for result in results[:count])
         with blame(self.lab.outputs):
             outputs = _as_tuple(self.lab.outputs(*self.inputs))
-        if not all(isinstance(output, np.ndarray | TiledArray) for output in outputs):
+        if not all(isinstance(output, ARRAYS) for output in outputs):
             raise _mistake(self.lab.outputs, "outputs must give an array, or a tuple of arrays")
         return outputs
 
+    @cached_property
+    def updated(self) -> list[tuple[int, Any]]:
+        """The arrays that are changed in place, each after the position of its input."""
+        return [(n, array) for n in self.lab.inplace for array in arrays_in(self.inputs[n])]
+
     @property
     def results(self) -> tuple[Any, ...]:
-        return (*self.outputs, *(self.inputs[position] for position in self.lab.inplace))
+        return (*self.outputs, *(array for _, array in self.updated))
+
+    def before(self, piece: Piece) -> HostArray | None:
+        """What a piece of an input held before the call; None for a piece of an output."""
+        if piece.result < len(self.outputs):
+            return None
+        return as_comparable(np.asarray(self.results[piece.result][piece.index]))
 
     def result_name(self, number: int) -> str:
         if number >= len(self.outputs):
-            return f"input {self.lab.inplace[number - len(self.outputs)]}"
+            return f"input {self.updated[number - len(self.outputs)][0]}"
         return "out" if len(self.outputs) == 1 else f"output {number}"
 
     @cached_property
@@ -107,15 +118,17 @@ class Case:
     @cached_property
     def expected(self) -> list[Piece]:
         """Nothing, if the lab has a check of its own."""
-        if self.lab.check is not None:
-            return []
+        return [] if self.lab.check else self.pieces(widen)
+
+    def pieces(self, convert: Callable[[Any], HostArray]) -> list[Piece]:
+        """What the reference gives, on the copies of the input arrays that `convert` makes."""
         cuts: Sequence[tuple[Sequence[Any], Any]] = [(self.inputs, ...)]
         if self.is_sliced:
             assert self.lab.slices is not None
             with blame(self.lab.slices):
                 rng = np.random.default_rng([self.seed, 1])
                 cuts = [(tuple(cut), index) for cut, index in self.lab.slices(rng, *self.inputs)]
-        pieces = [piece for inputs, index in cuts for piece in self._pieces(inputs, index)]
+        pieces = [piece for inputs, index in cuts for piece in self._cut(inputs, index, convert)]
         if self.is_sliced and not any(piece.values.size for piece in pieces):
             raise _mistake(self.lab.slices, "slices chose no elements, so nothing would be checked")
         return pieces
@@ -130,25 +143,6 @@ class Case:
                 if own is not None:
                     check_tolerance(own)
         return [default_tolerance(result.dtype) if own is None else own for result in self.results]
-
-    @cached_property
-    def zeros_would_pass(self) -> bool:
-        """Whether the lab's own tolerance cannot tell a result that is not zero from zeros."""
-        if self.lab.tolerance is None:
-            return False
-        return any(
-            piece.values.any() and not compare(zeros, piece.values, tolerance)[1].any()
-            for piece in self.expected
-            for zeros in [np.zeros(piece.values.shape, self.results[piece.result].dtype)]
-            for tolerance in [self.tolerances[piece.result]]
-        )
-
-    @cached_property
-    def is_blank(self) -> bool:
-        """Whether the true result is empty or all zeros, so that a pass shows nothing."""
-        if self.lab.check is not None:
-            return not any(result.size for result in self.results)
-        return not any(piece.values.any() for piece in self.expected)
 
     def moved_bytes(self) -> int:
         if self.lab.bytes is not None:
@@ -178,18 +172,21 @@ class Case:
         with blame(function):
             return int(function(*self.outputs, *self.inputs))
 
-    def _reference(self, inputs: Sequence[Any], copy: Callable[[Any], Any]) -> list[HostArray]:
-        reference = self.lab.reference
+    def _reference(self, inputs: Sequence[Any], convert: Callable[[Any], Any]) -> list[HostArray]:
+        reference, inplace = self.lab.reference, self.lab.inplace
         with blame(reference), np.errstate(all="ignore"):
-            results = [
-                np.asarray(result) for result in _as_tuple(reference(*map_arrays(copy, inputs)))
-            ]
+            given = list(_as_tuple(reference(*map_arrays(convert, tuple(inputs)))))
+            # The new value of an input that holds several arrays holds as many.
+            for back, position in zip(range(len(given))[::-1], inplace[::-1], strict=False):
+                if not isinstance(self.inputs[position], ARRAYS):
+                    given[back : back + 1] = arrays_in(given[back])
+            results = [np.asarray(result) for result in given]
         if not results or any(result.dtype.kind in "OSU" for result in results):
             raise _mistake(reference, "the reference must return an array, or a tuple of arrays")
         return results
 
-    def _pieces(self, inputs: Sequence[Any], index: Any) -> Iterator[Piece]:
-        values, reference = self._reference(inputs, _widen), self.lab.reference
+    def _cut(self, inputs: Sequence[Any], index: Any, convert: Any) -> Iterator[Piece]:
+        values, reference = self._reference(inputs, convert), self.lab.reference
         count = len(self.results)
         if len(values) != count:
             raise _mistake(reference, f"the reference gave {len(values)} results, not {count}")
@@ -212,8 +209,8 @@ def _copy(array: Any) -> HostArray:
     return np.array(array, order="K")
 
 
-def _widen(array: Any) -> HostArray:
-    return np.asarray(array).astype(np.float64 if array.dtype in FLOATS else array.dtype, "K")
+def widen(array: Any) -> HostArray:
+    return np.asarray(array).astype(np.float64 if is_float(array.dtype) else array.dtype, "K")
 
 
 def _mistake(function: object, what: str) -> LabError:

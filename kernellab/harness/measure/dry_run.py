@@ -14,11 +14,11 @@ from kernellab.backends.session import Session, activate
 from kernellab.errors import CompileError, DeviceLimitError
 from kernellab.harness.lab.mistakes import describe
 from kernellab.harness.measure.buffers import layout_of
-from kernellab.harness.measure.cases import map_arrays
 from kernellab.harness.measure.jobs import Candidate, Job
 from kernellab.harness.measure.launches import summarise
 from kernellab.harness.measure.loaded_case import failure
 from kernellab.harness.measure.memory import HostMemory
+from kernellab.harness.measure.nesting import map_arrays
 from kernellab.harness.process.worker import timeout
 from kernellab.harness.records import NOT_APPLICABLE, Machine, Outcome, Status, Trial
 

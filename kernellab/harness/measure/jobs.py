@@ -11,11 +11,14 @@ from kernellab.harness.lab import Config, Parameters, Variant
 from kernellab.harness.lab.mistakes import LabError
 from kernellab.harness.measure.buffers import GUARD_BYTES
 from kernellab.harness.measure.cases import Case
+from kernellab.harness.measure.judge import Judge
 from kernellab.harness.measure.loaded_case import LoadedCase
-from kernellab.harness.process.worker import limit_lab_code
-from kernellab.harness.records import Machine
+from kernellab.harness.process.worker import WorkerDied, limit_lab_code
+from kernellab.harness.records import Machine, Outcome, Status
 
-_cases: BoundedCache[Case] = BoundedCache(256, 64 << 20)
+_LAB_CODE_SLOWDOWN = 20
+_MIN_LAB_CODE_S = 30
+_judges: BoundedCache[Judge] = BoundedCache(256, 64 << 20)
 
 
 @dataclass(frozen=True)
@@ -31,20 +34,24 @@ class Job:
     truth: bytes = b""
     """The reference's result, computed in another worker to save this one the wait."""
 
-    def case(self) -> Case:
-        limit_lab_code(self.timeout_s)
+    def judge(self) -> Judge:
+        """The case's, which is kept with it for the next candidate."""
+        limit_lab_code(max(_LAB_CODE_SLOWDOWN * self.timeout_s, _MIN_LAB_CODE_S))
         has_gpu = self.machine.backend == "cuda"
         key = (self.lab, repr(self.parameters), self.seed, has_gpu)
-        if (case := _cases.get(key)) is None:
-            case = Case(self.lab, self.parameters, self.seed, has_gpu)
-            _cases.put(key, case, case.held_bytes)
-        return case
+        if (judge := _judges.get(key)) is None:
+            judge = Judge(Case(self.lab, self.parameters, self.seed, has_gpu))
+            _judges.put(key, judge, judge.case.held_bytes)
+        return judge
 
-    def load(self, case: Case, guard_bytes: int = GUARD_BYTES) -> LoadedCase:
+    def case(self) -> Case:
+        return self.judge().case
+
+    def load(self, judge: Judge, guard_bytes: int = GUARD_BYTES) -> LoadedCase:
         try:
-            return LoadedCase(case, get_backend(self.machine.backend), self.timeout_s, guard_bytes)
+            return LoadedCase(judge, get_backend(self.machine.backend), self.timeout_s, guard_bytes)
         except MemoryError as error:
-            raise LabError(f"{case.lab.name} does not fit in memory here: {error}") from None
+            raise LabError(f"{self.lab.name} does not fit in memory here: {error}") from None
 
 
 @dataclass(frozen=True)
@@ -59,3 +66,9 @@ class Candidate:
         """The variant of this name, if it applies to the case."""
         variant = case.lab.variants[self.name]
         return variant if case.admits(variant) else None
+
+
+def died(death: WorkerDied, timeout_s: float) -> Outcome:
+    if death.timed_out:
+        return Outcome(Status.TIMED_OUT, f"it did not end within {timeout_s:g} s")
+    return Outcome(Status.CRASHED, death.cause)

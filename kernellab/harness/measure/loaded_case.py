@@ -23,19 +23,20 @@ from kernellab.errors import (
     UnsupportedError,
 )
 from kernellab.harness.lab import Config, Variant
-from kernellab.harness.lab.mistakes import LabError, at_definition, blame, describe
-from kernellab.harness.measure.accuracy import compare, describe_mismatch, is_inexact, locate
+from kernellab.harness.lab.mistakes import describe
+from kernellab.harness.measure.accuracy import is_inexact, locate
 from kernellab.harness.measure.buffers import GUARD_BYTES, POISON, Buffer, base_of
-from kernellab.harness.measure.cases import Case, arrays_in, map_arrays
+from kernellab.harness.measure.cases import Case
+from kernellab.harness.measure.judge import Judge
 from kernellab.harness.measure.launches import summarise
 from kernellab.harness.measure.memory import bits_of, memory_of
+from kernellab.harness.measure.nesting import arrays_in, map_arrays
 from kernellab.harness.process.worker import retire, timeout
 from kernellab.harness.records import Outcome, Status
 
-# Any one byte is some integer's right answer, so integer outputs are also run over a second.
-_SECOND_POISON = 0xA5
-# Huge in every signed type, one of each sign. `fmaxf` and `fminf` pass over a NaN, but not these.
-_EXTREME_POISONS = (0x7B, 0xFB)
+# After NaN, a huge number of each sign in every signed type: `fmaxf` and `fminf` pass over a NaN,
+# but not over these. And any one byte is some integer's right answer.
+_POISONS = (POISON, 0x7B, 0xFB)
 _READS_LEFTOVERS = (
     "It passed once, and failed when its outputs and scratch began as large numbers: look for a "
     "read of them before the first write, or for state that lasts between calls."
@@ -61,9 +62,10 @@ class LoadedCase:
     """A case's arrays between guard zones. A sanitizer needs `guard_bytes=0`: exact allocations."""
 
     def __init__(
-        self, case: Case, backend: Backend, timeout_s: float = 0, guard_bytes: int = GUARD_BYTES
+        self, judge: Judge, backend: Backend, timeout_s: float = 0, guard_bytes: int = GUARD_BYTES
     ) -> None:
-        self.case, self.backend, self.timeout_s = case, backend, timeout_s
+        self.judge, self.backend, self.timeout_s = judge, backend, timeout_s
+        self.case = case = judge.case
         self.memory = memory_of(backend)
         self._buffer = partial(Buffer, self.memory, guard_bytes=guard_bytes)
         shared: dict[int, Buffer] = {}
@@ -73,47 +75,53 @@ class LoadedCase:
         self._loaded = list(shared.values())
         self._home: Callable[[Any], Buffer] = lambda array: shared[id(base_of(array))]
         self._poisoned = [self._buffer(output) for output in case.outputs]
-        self._restored = [self._home(case.inputs[position]) for position in case.lab.inplace]
+        self._restored = [self._home(array) for _, array in case.updated]
         self._written = self._poisoned + self._restored
         self._read_only = [buffer for buffer in self._loaded if buffer not in self._restored]
         self.inputs = map_arrays(lambda array: self._home(array).view(array), case.inputs)
         self.results = list(map(Buffer.view, self._written, case.results))
         self.outputs = self.results[: len(case.outputs)]
-        for buffer in self._loaded:
-            buffer.load()
-        for buffer in self._restored:
-            buffer.keep_copy()
+        self.refill(case)
         # Configs often agree to the bit, and then one comparison serves them all.
         self._verdicts: BoundedCache[Outcome] = BoundedCache(1024)
+
+    def refill(self, case: Case) -> None:
+        """Puts a case's values in the input arrays: its own, or those of one laid out alike."""
+        pairs = zip(arrays_in(self.case.inputs), arrays_in(case.inputs), strict=True)
+        for buffer, twin in {self._home(own): twin for own, twin in pairs}.items():
+            buffer.load(twin)
+        for buffer in self._restored:
+            buffer.keep_copy()
+
+    def result_digests(self) -> list[int]:
+        return self._digest()[len(self._read_only) :]
 
     def restore(self) -> None:
         """Undo what a call did to the inputs that it may change."""
         for buffer in self._restored:
             buffer.restore()
 
-    def check(self, variant: Variant, config: Config) -> Outcome:
+    def check(self, variant: Variant, config: Config, poisons: Sequence[int] = _POISONS) -> Outcome:
         """The one check of every command: run a config on each poison, and judge all it did."""
         pristine = self._pristine_digests
-        is_all_float = all(is_inexact(output.dtype) for output in self.case.outputs)
-        outcome = Outcome(Status.OK)
-        usual = (POISON,) if is_all_float else (_SECOND_POISON, POISON)
-        for poison in (*usual, *_EXTREME_POISONS):
+        for poison in poisons:
             scratch: list[tuple[Buffer, HostArray]] = []
             self.reset(poison)
-            allocate = partial(self._allocate_scratch, scratch, _scratch_poison(poison))
             try:
-                launches = self.run(variant, config, allocate)
+                launches = self.run(
+                    variant, config, partial(self._allocate_scratch, scratch, poison)
+                )
             except (Exception, SystemExit) as error:
                 return self._with_hint(self.recover(error, variant.function), error)
             outcome = self._inspect(variant, poison, pristine, scratch)
-            outcome = replace(outcome, launches=summarise(launches))
             if outcome.status is Status.INACCURATE and not variant.inaccurate:
                 outcome = replace(outcome, status=Status.WRONG)
-            if outcome.status is not Status.OK:
-                if poison in _EXTREME_POISONS:
-                    outcome = replace(outcome, message=f"{outcome.message}\n{_READS_LEFTOVERS}")
-                break
-        return self._with_warnings(outcome, variant) if outcome.status.passed else outcome
+            if outcome.status.failed:
+                hint = f"\n{_READS_LEFTOVERS}" if poison != POISON else ""
+                return replace(
+                    outcome, message=outcome.message + hint, launches=summarise(launches)
+                )
+        return self._with_warnings(replace(outcome, launches=summarise(launches)), variant)
 
     def reset(self, poison: int = POISON) -> None:
         self.restore()
@@ -154,26 +162,6 @@ class LoadedCase:
     def read(self, array: Array) -> HostArray:
         return self.memory.read(array) if self.backend.describe(array) else np.asarray(array)
 
-    def judge_values(self, results: Sequence[Array]) -> Outcome:
-        """OK or INACCURATE, for arrays on the back end or on the host."""
-        if self.case.lab.check is not None:
-            complaint = self._ask_lab([self.read(result) for result in results])
-            return Outcome(Status.INACCURATE, complaint) if complaint else Outcome(Status.OK)
-        largest, message = 0.0, ""
-        for piece in self.case.expected:
-            got = self.read(results[piece.result][piece.index])
-            tolerance = self.case.tolerances[piece.result]
-            error, bad = compare(got, piece.values, tolerance)
-            largest = max(largest, error)
-            if not message and bad.any():
-                part = "" if piece.index is ... else _index_text(piece.index)
-                message = (
-                    f"{self.case.result_name(piece.result)}{part}: "
-                    f"{describe_mismatch(got, piece.values, bad)}; "
-                    f"error {error:.2g}, tolerance {tolerance:.2g}"
-                )
-        return Outcome(Status.INACCURATE if message else Status.OK, message, largest)
-
     @cached_property
     def _digest(self) -> Callable[[], list[int]]:
         return self.memory.digester([buffer.span for buffer in self._read_only + self._written])
@@ -198,6 +186,9 @@ class LoadedCase:
         pristine: list[int],
         scratch: Iterable[tuple[Buffer, HostArray]],
     ) -> Outcome:
+        has_guards = not any(buffer.guard_changes(poison).size for buffer in self._poisoned)
+        for buffer in self._poisoned if has_guards else ():
+            buffer.clear_guards()
         digests = self._digest()
         for buffer, before, after in zip(self._read_only, pristine, digests, strict=False):
             if before != after:
@@ -205,20 +196,21 @@ class LoadedCase:
                 self.reload_changed_inputs()
                 return Outcome(Status.WRONG, message)
         for buffer, template in scratch:
-            if (strays := buffer.guard_changes(_scratch_poison(poison))).size:
+            if (strays := buffer.guard_changes(poison)).size:
                 damage = buffer.describe_strays(strays, template)
                 return Outcome(Status.WRONG, f"a scratch array: {damage}")
-        key = (poison, *digests[len(pristine) :])
-        return self._verdicts.get(key) or self._verdicts.put(key, self._judge(poison))
+        key = (has_guards, *digests[len(pristine) :])
+        return self._verdicts.get(key) or self._verdicts.put(key, self._judge(poison, has_guards))
 
-    def _judge(self, poison: int) -> Outcome:
-        case = self.case
-        if case.is_sliced and all(self._looks_whole(n, poison) for n in range(len(self.results))):
-            return self.judge_values(self.results)
+    def _judge(self, poison: int, has_guards: bool) -> Outcome:
+        """If `has_guards`, those of the outputs were intact, and have been cleared."""
+        case, numbers = self.case, range(len(self.results))
+        if case.is_sliced and has_guards and all(self._looks_whole(n, poison) for n in numbers):
+            return self.judge.verdict(self.results, self.read)
         results, unwritten = [], []
         for number, (buffer, array) in enumerate(zip(self._written, case.results, strict=True)):
             span = self.memory.read(buffer.span)
-            if (strays := self._strays(buffer, span, poison)).size:
+            if (strays := self._strays(buffer, span, poison, has_guards)).size:
                 damage = buffer.describe_strays(strays, array)
                 return Outcome(Status.WRONG, f"{case.result_name(number)}: {damage}")
             results.append(buffer.within(span, array))
@@ -229,27 +221,31 @@ class LoadedCase:
                 # NaN keeps its bits through arithmetic, so the two look alike.
                 cause = "never written (or computed from memory that was never written)"
                 return Outcome(Status.WRONG, f"{case.result_name(number)}: {locate(mask)} {cause}")
-        return self.judge_values(results)
+        return self.judge.verdict(results)
 
     def _looks_whole(self, number: int, poison: int) -> bool:
         """A quick look at a large result: guards intact, and poison left only outside it."""
         buffer, array = self._written[number], self.case.results[number]
-        is_poisoned = buffer in self._poisoned
-        if buffer.guard_changes(poison if is_poisoned else POISON).size:
-            return False
-        if not is_poisoned or poison != POISON or not is_inexact(array.dtype):
+        if buffer not in self._poisoned:
+            return not buffer.guard_changes().size
+        if poison != POISON or not _is_nan_poisoned(array):
             return True
         bits = bits_of(array.dtype)
         outside = (buffer.span.size - array.nbytes) // bits.itemsize
         return bool(self.memory.count_poison(buffer.span, bits) == outside)
 
-    def _strays(self, buffer: Buffer, span: HostArray, poison: int) -> HostArray:
+    def _strays(self, buffer: Buffer, span: HostArray, poison: int, has_guards: bool) -> HostArray:
         """Offsets of the changed bytes that belong to no result."""
         arrays = [a for b, a in zip(self._written, self.case.results, strict=True) if b is buffer]
-        is_poisoned = buffer in self._poisoned
-        if is_poisoned and arrays[0].nbytes == base_of(arrays[0]).nbytes:
-            return buffer.guard_changes(poison)
-        changed = span != (poison if is_poisoned else buffer.loaded_bytes())
+        if buffer not in self._poisoned:
+            changed = span != buffer.loaded_bytes()
+        elif not has_guards and (strays := buffer.guard_changes(poison)).size:
+            return strays
+        elif arrays[0].nbytes == base_of(arrays[0]).nbytes:
+            return np.empty(0, int)
+        else:
+            changed = np.zeros(span.size, bool)
+            changed[buffer.body] = span[buffer.body] != poison
         for array in arrays:
             buffer.within(changed.view(np.uint8), array)[...] = 0
         return np.flatnonzero(changed)
@@ -257,45 +253,30 @@ class LoadedCase:
     def _unwritten(self, number: int, result: HostArray, poison: int) -> HostArray:
         """Elements that still hold the poison, where that is not their right value."""
         leftover = np.full(result.itemsize, poison, np.uint8).view(result.dtype)
-        if result.dtype.kind == "c":
-            result, leftover = result.real, leftover.real
+        real = result.real if result.dtype.kind == "c" else result
         bits = bits_of(result.dtype)
-        mask = np.asarray(result.view(bits) == leftover.view(bits)[0])
-        if (is_inexact(result.dtype) and poison == POISON) or not mask.any():
+        mask = np.asarray(real.view(bits) == leftover.view(bits)[0])
+        if (_is_nan_poisoned(result) and poison == POISON) or not mask.any():
             return mask
         wrong = np.zeros_like(mask)
         for piece in self.case.expected:
             if piece.result == number:
                 got = np.asarray(result[piece.index])
-                wrong[piece.index] = compare(got, piece.values, self.case.tolerances[number])[1]
+                wrong[piece.index] = self.judge.compare(piece, got)[0].bad
         # Among many wrong values, one that equals the poison is chance.
         return wrong if (mask | ~wrong).all() else np.zeros_like(mask)
-
-    def _ask_lab(self, results: Sequence[HostArray]) -> str:
-        check = self.case.lab.check
-        assert check is not None
-        with blame(check):
-            try:
-                answer = check(*results, *map_arrays(np.asarray, self.case.inputs))
-            except AssertionError as error:
-                return describe(error)
-        if isinstance(answer, bool | np.bool_):
-            return "" if answer else "the lab's check returned False"
-        if isinstance(answer, np.ndarray) and answer.dtype == bool:
-            return "" if answer.all() else f"{locate(~answer)} refused by the lab's check"
-        if not isinstance(answer, str | None):
-            what = f"check must return a message, None or bools, not {type(answer).__name__}"
-            raise LabError(at_definition(check, what))
-        return "" if answer is None else answer or "the lab's check failed"
 
     def _with_warnings(self, outcome: Outcome, variant: Variant) -> Outcome:
         """A pass, with all that makes it prove less than it seems to."""
         case, name = self.case, variant.name
         warnings, doubts = [], []
-        if case.zeros_would_pass:
+        if self.judge.zeros_would_pass:
             warnings.append(f"a result of all zeros would pass its tolerance on {case.label}.")
-        if case.is_blank:
-            doubts.append(f"{name} passed only where the true result is empty or all zeros.")
+        if self.judge.is_blank:
+            blank = "empty, all zeros or NaNs, or next to unchanged"
+            doubts.append(f"{name} passed only where the true result is {blank}.")
+        if variant.inaccurate and not self.judge.is_near(self.results, self.read):
+            doubts.append(f"{name} is declared inaccurate, but is nowhere near on any case.")
         # The ladder of a lab whose host is timed may start there on purpose.
         if self.backend.name == "emulator" and not (outcome.launches or case.lab.host_timed):
             doubts.append(f"{name} launched no kernel, so the emulator checked no CUDA.")
@@ -334,16 +315,6 @@ class LoadedCase:
         return f"{name}: {buffer.describe_strays(np.flatnonzero(now != before), array)}"
 
 
-def _scratch_poison(poison: int) -> int:
-    """Scratch may hold floats beside an integer output, and NaN shows best there."""
-    return POISON if poison == _SECOND_POISON else poison
-
-
-def _index_text(index: Any) -> str:
-    def text(part: Any) -> str:
-        if not isinstance(part, slice):
-            return "..." if part is ... else str(part)
-        ends = ("" if end is None else str(end) for end in (part.start, part.stop, part.step))
-        return ":".join(ends).removesuffix(":")
-
-    return f"[{', '.join(map(text, index if isinstance(index, tuple) else (index,)))}]"
+def _is_nan_poisoned(array: Any) -> bool:
+    """Whether POISON is a NaN that no arithmetic makes. A float8 has too few to spare one."""
+    return is_inexact(array.dtype) and array.itemsize > 1

@@ -19,6 +19,7 @@ from kernellab.harness.lab import COMPILED_TORCH, PEER_MODULES, Lab
 from kernellab.harness.measure.accuracy import compare
 from kernellab.harness.measure.buffers import layout_of
 from kernellab.harness.measure.loaded_case import LoadedCase
+from kernellab.harness.measure.nesting import map_arrays
 from kernellab.harness.measure.tensors import to_tensors
 from kernellab.harness.records import Outcome, Status
 
@@ -84,9 +85,7 @@ def prepare(peer: str, loaded: LoadedCase) -> Callable[[], Any] | None:
         raise NotImplementedError("this PyTorch was built without CUDA")
 
     def lend(value: Any) -> Any:
-        if type(value) in (list, tuple):
-            return type(value)(map(lend, value))
-        if not isinstance(value, np.ndarray | DeviceArray) or name not in ("torch", "cupy"):
+        if name not in ("torch", "cupy"):
             return value
         if name == "torch" and min(value.strides, default=0) < 0:
             raise NotImplementedError("PyTorch has no negative strides")
@@ -95,7 +94,9 @@ def prepare(peer: str, loaded: LoadedCase) -> Callable[[], Any] | None:
     declared = loaded.case.lab.peers
     function = declared[peer if peer in declared else "torch"]
     keywords = {"device": loaded.backend.name} if _asks_for_device(function) else {}
-    make_call = partial(function, *lend(loaded.inputs), **keywords)
+    make_call = partial(
+        function, *map_arrays(lend, loaded.inputs, (np.ndarray, DeviceArray)), **keywords
+    )
     call = make_call()
     if call is not None and not callable(call):  # It gave the result, so it is itself the call.
         call = make_call
@@ -137,7 +138,7 @@ def judge(returned: Any, loaded: LoadedCase) -> Outcome:
     for outputs in list(zip(*readings, strict=False)) if count else [()]:
         results = [*outputs, *loaded.results[count:]]
         if case.lab.check is not None:
-            outcome = loaded.judge_values(results)
+            outcome = loaded.judge.verdict(results, loaded.read)
         else:
             outcome = _judge_loosely(results, loaded)
         if outcome.status is Status.OK:
@@ -149,7 +150,7 @@ def _judge_loosely(results: list[Any], loaded: LoadedCase) -> Outcome:
     largest = 0.0
     for piece in loaded.case.expected:
         got = loaded.read(results[piece.result][piece.index])
-        error, bad = compare(got, piece.values, _LOOSE_TOLERANCE)
+        error, bad, _ = compare(got, piece.values, _LOOSE_TOLERANCE, loaded.judge.scales(piece)[1])
         if np.count_nonzero(bad) > _MAX_DIFFERING * bad.size:
             return Outcome(Status.WRONG, f"{bad.mean():.0%} of its result is not the reference's")
         largest = max(largest, error)

@@ -9,7 +9,6 @@ from kernellab.backends.cuda.backend import CudaBackend
 from kernellab.backends.registry import get_backend
 from kernellab.errors import UnavailableError
 from kernellab.harness.lab import Config, Variant
-from kernellab.harness.measure.cases import Case
 from kernellab.harness.measure.jobs import Job
 from kernellab.harness.process.worker import Wrapper, retire
 from kernellab.harness.records import Outcome, Status
@@ -40,12 +39,12 @@ def wrapper(tool: str) -> Wrapper:
     return lambda folder: [*command, "--log-file", os.path.join(folder, _LOG)]
 
 
-def check(job: Job, case: Case, variant: Variant, config: Config) -> Outcome:
+def check(job: Job, variant: Variant, config: Config) -> Outcome:
     """In a wrapped worker: an ordinary check, unless the sanitizer has something to say."""
     backend = get_backend("cuda")
     assert isinstance(backend, CudaBackend)
     backend.pool.is_exact = True
-    outcome = job.load(case, guard_bytes=0).check(variant, config)
+    outcome = job.load(job.judge(), guard_bytes=0).check(variant, config)
     log = Path(tempfile.gettempdir(), _LOG).read_text(errors="replace")
     lines = [line.removeprefix(_MARGIN).strip() for line in log.splitlines()]
     findings = "\n".join(line for line in lines if line != "COMPUTE-SANITIZER").strip()

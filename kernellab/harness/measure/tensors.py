@@ -17,7 +17,7 @@ import numpy as np
 
 from kernellab.backends.layout import HostArray
 from kernellab.harness.lab import Lab, Parameters
-from kernellab.harness.lab.random_arrays import TiledArray
+from kernellab.harness.measure.nesting import arrays_in, map_arrays
 
 _FUNCTIONS = ("outputs", "check", "tolerance", "slices", "bytes", "flops")
 # Below this, running the reference on the host is quicker than setting up for anywhere else.
@@ -47,12 +47,11 @@ def _generators() -> list[Any]:
 
 def holds_tensors(value: Any) -> bool:
     torch = sys.modules.get("torch")
-    return bool(torch and _leaves(value, torch.Tensor))
+    return bool(torch and arrays_in(value, torch.Tensor))
 
 
 def is_large(inputs: Any) -> bool:
-    arrays = _leaves(inputs, (np.ndarray, TiledArray))
-    return sum(array.size for array in arrays) >= _MIN_LARGE_ELEMENTS
+    return sum(array.size for array in arrays_in(inputs)) >= _MIN_LARGE_ELEMENTS
 
 
 def to_arrays(value: Any) -> Any:
@@ -70,12 +69,15 @@ def to_arrays(value: Any) -> Any:
         if not tensor.numel():
             return np.empty(tensor.shape, dtype)
         strides, offset = [n * dtype.itemsize for n in tensor.stride()], tensor.storage_offset()
+        if tensor.is_meta:  # It has no values, and no address.
+            whole = np.zeros(storage.nbytes(), np.uint8)
+            return np.ndarray(tensor.shape, dtype, whole, offset * dtype.itemsize, strides)
         if (key := (tensor.device, storage.data_ptr())) not in buffers:
-            whole = torch.empty(0, dtype=torch.uint8, device=tensor.device).set_(storage)
-            buffers[key] = whole.cpu().numpy()
+            raw = torch.empty(0, dtype=torch.uint8, device=tensor.device).set_(storage)
+            buffers[key] = raw.cpu().numpy()
         return np.ndarray(tensor.shape, dtype, buffers[key], offset * dtype.itemsize, strides)
 
-    return _map(convert, value, torch.Tensor)
+    return map_arrays(convert, value, torch.Tensor)
 
 
 def to_tensors(value: Any, device: str = "cpu") -> Any:
@@ -90,7 +92,7 @@ def to_tensors(value: Any, device: str = "cpu") -> Any:
         carrier = array if array.dtype.isbuiltin == 1 else array.view(f"i{array.itemsize}")
         return torch.from_numpy(carrier).view(getattr(torch, array.dtype.name)).to(device)
 
-    return _map(convert, value, (np.ndarray, TiledArray))
+    return map_arrays(convert, value)
 
 
 def in_numpy(lab: Lab, *, on_gpu: bool) -> Lab:
@@ -100,8 +102,6 @@ def in_numpy(lab: Lab, *, on_gpu: bool) -> Lab:
         if callable(function := getattr(lab, name)):
             setattr(twin, name, _in_place_of(function, partial(_call, function, "cpu")))
     twin.reference = _in_place_of(lab.reference, partial(_reference, lab.reference, on_gpu))
-    if lab.outputs is None:
-        twin.outputs = _in_place_of(lab.reference, partial(_outputs, lab))
     return twin
 
 
@@ -113,23 +113,25 @@ def meta_outputs(lab: Lab, inputs: Sequence[Any]) -> list[Any]:
         return torch.empty_strided(like.shape, like.stride(), dtype=like.dtype)
 
     with torch.device("meta"):
-        given = (lab.outputs or lab.reference)(*_map(stand_in, tuple(inputs), torch.Tensor))
+        given = (lab.outputs or lab.reference)(*map_arrays(stand_in, tuple(inputs), torch.Tensor))
     results = to_tensors(list(given) if isinstance(given, tuple) else [given])
     if lab.outputs is not None:
         return results  # type: ignore[no-any-return]
     return [result.new_empty(result.shape) for result in results[: len(results) - len(lab.inplace)]]
 
 
-def _outputs(lab: Lab, *inputs: Any) -> tuple[HostArray, ...]:
-    if is_large(inputs):
-        with contextlib.suppress(Exception):  # The reference needs values, or lies in NumPy.
-            outputs = meta_outputs(lab, to_tensors(inputs))
-            names = [str(output.dtype).removeprefix("torch.") for output in outputs]
-            return tuple(map(np.empty, [output.shape for output in outputs], names))
-    given = _call(lab.reference, "cpu", *_map(np.array, inputs, (np.ndarray, TiledArray)))
-    results = [np.asarray(result) for result in (given if isinstance(given, tuple) else (given,))]
-    count = max(len(results) - len(lab.inplace), 0)
-    return tuple(np.empty(result.shape, result.dtype) for result in results[:count])
+def quick_outputs(lab: Lab, inputs: Sequence[Any]) -> tuple[HostArray, ...] | None:
+    """Arrays like a large case's outputs, unless the reference needs values or lies in NumPy."""
+    import torch
+
+    def like(array: Any) -> Any:
+        strides = [stride // array.itemsize for stride in array.strides]
+        dtype = getattr(torch, array.dtype.name)
+        return torch.empty_strided(array.shape, strides, dtype=dtype, device="meta")
+
+    with contextlib.suppress(Exception):
+        return tuple(to_arrays(meta_outputs(lab, map_arrays(like, inputs))))
+    return None
 
 
 def _reference(reference: Callable[..., Any], on_gpu: bool, *inputs: Any) -> Any:
@@ -155,15 +157,3 @@ def _in_place_of(function: Callable[..., Any], call: Callable[..., Any]) -> Call
     if isinstance(function, FunctionType):
         call.__code__ = function.__code__
     return call
-
-
-def _map(function: Callable[[Any], Any], value: Any, kind: Any) -> Any:
-    from torch.utils._pytree import tree_map_only
-
-    return tree_map_only(kind, function, value)
-
-
-def _leaves(value: Any, kind: Any) -> list[Any]:
-    from torch.utils._pytree import tree_leaves
-
-    return [leaf for leaf in tree_leaves(value) if isinstance(leaf, kind)]

@@ -38,10 +38,8 @@ Wrapper = Callable[[str], Sequence[str]]
 """Gives the command to run a worker under, given the worker's temporary folder."""
 
 _POLL_S = 0.2
-_STALL_NOTE = "stalled"
-"""While a function of the lab's runs, this file says what to report if time runs out."""
-_LAB_CODE_SLOWDOWN = 20
-_MIN_LAB_CODE_S = 30
+_WILL = "will"
+"""A file that says what to make of the worker's death, should it come now."""
 _SERVE = "from kernellab.harness.process.worker import serve; serve()"
 
 
@@ -167,12 +165,11 @@ class Worker:
             result, error, is_spent = self._replies.recv()
         except (EOFError, OSError):
             wait(os.WEXITED | os.WNOWAIT)
-            note = Path(self._folder, _STALL_NOTE)
-            stall, status = note.read_bytes() if note.exists() else b"", self._stop()
-            if stall and status == -signal.SIGALRM:
-                raise mistakes.LabError(os.fsdecode(stall)) from None
+            file = Path(self._folder, _WILL)
+            will, status = file.read_bytes() if file.exists() else b"", self._stop()
             how = f"{signal.strsignal(-status)}" if status < 0 else f"exit status {status}"
-            return WorkerDied(status == -signal.SIGALRM, f"the worker process died ({how})")
+            death = WorkerDied(status == -signal.SIGALRM, f"the worker process died ({how})")
+            return pickle.loads(will)(death) if will else death
         if is_spent:
             self._stop()
         if error is not None:
@@ -254,6 +251,7 @@ class _Packer(cloudpickle.Pickler):  # type: ignore[misc]
 _received: dict[bytes, object] = {}
 _is_serving = threading.Event()
 _is_spent = threading.Event()
+_has_will = threading.Lock()
 
 
 class _Unpacker(pickle.Unpickler):
@@ -280,23 +278,42 @@ def timeout(seconds: float) -> Iterator[None]:
         signal.setitimer(signal.ITIMER_REAL, remaining)
 
 
-def limit_lab_code(call_timeout_s: float) -> None:
-    """In a worker, end the command if a function of the lab takes far longer than a call may."""
-    seconds = max(_LAB_CODE_SLOWDOWN * call_timeout_s, _MIN_LAB_CODE_S)
+@contextlib.contextmanager
+def if_it_dies(answer: Callable[[WorkerDied], object]) -> Iterator[None]:
+    """Should the worker die in the body, `answer` gives the item's result. The outermost holds."""
+    if not (_is_serving.is_set() and _has_will.acquire(blocking=False)):
+        yield
+        return
+    file = Path(sys.argv[1], _WILL)
+    try:
+        file.write_bytes(pickle.dumps(answer))
+        yield
+    finally:
+        file.unlink(missing_ok=True)
+        _has_will.release()
+
+
+def limit_lab_code(seconds: float) -> None:
+    """In a worker, end the command if a function of the lab takes longer."""
     complaint = f"it did not return within {seconds:g} s; a longer --timeout gives it more"
 
     @contextlib.contextmanager
     def limited(function: object) -> Iterator[None]:
-        note = Path(sys.argv[1], _STALL_NOTE)
-        note.write_bytes(os.fsencode(mistakes.at_definition(function, complaint)))
-        try:
-            with timeout(seconds):
-                yield
-        finally:
-            note.unlink(missing_ok=True)
+        stalled = partial(_blame_stall, mistakes.at_definition(function, complaint))
+        with if_it_dies(stalled), timeout(seconds):
+            yield
 
     if _is_serving.is_set():
         mistakes.while_in_lab = limited
+
+
+def _blame_stall(complaint: str, death: WorkerDied) -> WorkerDied:
+    if death.timed_out:
+        raise mistakes.LabError(complaint) from None
+    return death
+
+
+is_retiring = _is_spent.is_set
 
 
 def retire() -> None:

@@ -117,9 +117,11 @@ class Outcome:
     finding: str = ""
     """The kind of fault that the emulator found, such as "data race"."""
     warnings: tuple[str, ...] = ()
-    """Whole sentences on what is amiss, though it fails only a strict run."""
+    """What is amiss, though it fails only a strict run: a sentence, and any lines of detail."""
     doubts: tuple[str, ...] = ()
     """Sentences that become warnings if every pass of the variant has them."""
+    hard_inputs: int = 0
+    """How many that were derived from the case it passed too."""
 
     @property
     def title(self) -> str:
@@ -313,8 +315,9 @@ class VerifyRun(Run):
 
     def warnings_of(self, check: Check) -> list[str]:
         """Those of the run's warnings that this check gave."""
-        given = (f"{check.lab}: {text}" for text in check.outcome.warnings + check.outcome.doubts)
-        return [warning for warning in given if warning in self.warnings]
+        given = [f"{check.lab}: {text}" for text in check.outcome.warnings + check.outcome.doubts]
+        sentences = {warning.partition("\n")[0] for warning in self.warnings}
+        return [warning for warning in given if warning.partition("\n")[0] in sentences]
 
     @property
     def failures(self) -> list[Check]:

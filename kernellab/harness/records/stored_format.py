@@ -19,7 +19,7 @@ KEYS: dict[str, str] = {
         max_shared_bytes""",
     "Launched": """kernel source count grid block threads shared_bytes registers spill_bytes
         occupancy limiter""",
-    "Outcome": "status message error launches finding warnings doubts",
+    "Outcome": "status message error launches finding warnings doubts hard_inputs",
     "Timing": "samples_us host_us wall_us host_bound extra_bytes",
     "Trial": "outcome timing",
     "Retiming": "trials copy moved_bytes flops peak_flops",

@@ -115,13 +115,14 @@ def _load(job: Job) -> LoadedCase:
     if loaded := _last_loaded.get(key):
         return loaded
     _last_loaded.clear()
-    case, backend = job.case(), _full_size_emulator(job.machine)
+    judge, backend = job.judge(), _full_size_emulator(job.machine)
+    case = judge.case
     if case.held_bytes > backend.memory_bytes // 2:
         raise LabError(
             f"this workload of {job.lab.name} needs {case.held_bytes / 1e9:.3g} GB, more than half "
             "of this machine's memory: choose a smaller one with --workload or --set"
         )
-    return _last_loaded.put(key, LoadedCase(case, backend, job.timeout_s))
+    return _last_loaded.put(key, LoadedCase(judge, backend, job.timeout_s))
 
 
 def _profile(options: ExplainOptions, job: Job, candidate: Candidate) -> Trial | _Profile:

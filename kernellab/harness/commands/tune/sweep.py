@@ -70,7 +70,10 @@ class Sweep:
         variant = lab.variants[first.candidates[0].name]
         self._configs = [candidate.config for candidate in first.candidates]
         self._winner_key = WinnerKey.of(lab, variant, job.machine)
-        judged = (code_digest(lab, variant), (lab.bytes, lab.flops))
+        judged = (
+            code_digest(lab, variant),
+            (lab.bytes, lab.flops, lab.hard_inputs, lab.leave_alone),
+        )
         self._study = digest((__version__, *judged, job.machine, job.seed))
         self._workloads = [_Problem(task, "workload") for task in workloads]
         self._checks = [problem(p, "case") for p in Selection().choose_points(lab, lab.checks)]
