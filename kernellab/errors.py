@@ -21,7 +21,7 @@ class UnsupportedError(KernelLabError):
 
 
 class DeviceLimitError(ValueError):
-    """A launch asks for more than the device has, such as shared memory or registers."""
+    """A launch asks for more than the device has, such as threads, registers or an int's bits."""
 
 
 class KernelFaultError(KernelLabError):

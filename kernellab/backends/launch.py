@@ -52,7 +52,9 @@ def cuda_geometry(
     )
     x, y, z = geometry.block
     if x * y * z > _MAX_BLOCK_THREADS:
-        raise ValueError(f"block {block} has {x * y * z} threads; the most is {_MAX_BLOCK_THREADS}")
+        raise DeviceLimitError(
+            f"block {block} has {x * y * z} threads; the most is {_MAX_BLOCK_THREADS}"
+        )
     if geometry.shared < 0:
         raise ValueError(f"shared is a number of bytes, but got {shared}")
     return geometry
@@ -77,7 +79,8 @@ def _dim3(what: str, value: Any, least: int, most: Dim3) -> Dim3:
         raise ValueError(f"{what} has one to three dimensions, but got {value}")
     for axis, size, limit in zip("xyz", sizes, most, strict=False):
         if not least <= size <= limit:
-            raise ValueError(f"{what}.{axis} is {size}; a GPU takes {least} to {limit}")
+            kind = DeviceLimitError if size > limit else ValueError
+            raise kind(f"{what}.{axis} is {size}; a GPU takes {least} to {limit}")
     x, y, z, *_ = *sizes, 1, 1
     return x, y, z
 
@@ -206,5 +209,7 @@ class Launch:
                 f"launch bounds, but got {threads}"
             )
         if self.program.parameter_bytes > MAX_PARAMETER_BYTES:
-            raise ValueError(f"{name}'s parameters take more than {MAX_PARAMETER_BYTES} bytes")
+            raise DeviceLimitError(
+                f"{name}'s parameters take more than {MAX_PARAMETER_BYTES} bytes"
+            )
         self.program.check_launch(self)

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from kernellab.backends.dtypes import BFLOAT16, DType
+from kernellab.errors import DeviceLimitError
 
 
 @dataclass(frozen=True)
@@ -109,7 +110,7 @@ class Parameter:
         return int(value)
 
     def _cannot_hold(self, value: Any) -> ValueError:
-        return ValueError(f"{self.name} has type {self.dtype}, which cannot hold {value}")
+        return DeviceLimitError(f"{self.name} has type {self.dtype}, which cannot hold {value}")
 
     def _convert_struct(self, value: Any) -> bytes:
         if not isinstance(value, bytes | np.void | ctypes.Structure | ctypes.Array):

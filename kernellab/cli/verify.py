@@ -27,6 +27,12 @@ def verify(
     case: Annotated[
         Texts, Option("--case", metavar="N|TEXT", help="Only this case, by number or label.")
     ] = None,
+    workload: Annotated[
+        Texts,
+        Option(
+            "--workload", metavar="N|TEXT", help="Only try this workload's launches, with no GPU."
+        ),
+    ] = None,
     parameters: options.Settings = None,
     arch: Annotated[
         Texts, Option("--arch", metavar="sm_XX", help="Also compile with NVRTC for this GPU.")
@@ -71,6 +77,7 @@ def verify(
         architectures=names(arch),
         sanitizer_tool=tool or ("memcheck" if sanitize else None),
         jobs=jobs,
+        workloads=workload or (),
         strict=strict,
         seed=seed,
         timeout_s=timeout,

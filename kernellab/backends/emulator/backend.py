@@ -1,6 +1,6 @@
 """The emulator as a back end: NumPy arrays, and CUDA kernels interpreted from their PTX."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -8,7 +8,7 @@ from kernellab.backends import nvrtc
 from kernellab.backends.base import Backend, Program, Stream, Unit
 from kernellab.backends.emulator import build, profile, runtime
 from kernellab.backends.emulator.findings import Diagnosis
-from kernellab.backends.emulator.memory import array_region, tag_pointers
+from kernellab.backends.emulator.memory import Region, array_region, tag_pointers
 from kernellab.backends.emulator.module import Module
 from kernellab.backends.emulator.runtime import Mode
 from kernellab.backends.launch import Launch
@@ -45,6 +45,19 @@ class EmulatedProgram(nvrtc.PtxProgram):
         self.module.write_variable(symbol, data)
 
     def run(self, launch: Launch, packed: bytes, values: Sequence[Any], stream: Stream) -> None:
+        execute = self.bind(launch, packed, values)
+        if recorder := profile.current.recorder:
+            outcome, regions = execute(self.module, recorder.mode())
+            recorder.add(launch, self.module, regions, outcome)
+            return
+        if self.debug_module:
+            execute(self.debug_module, _REHEARSAL)
+        execute(self.module, Mode())
+
+    def bind(
+        self, launch: Launch, packed: bytes, values: Sequence[Any]
+    ) -> Callable[[Module, Mode], tuple[runtime.Outcome, list[Region]]]:
+        """A function that runs a build of the kernel on these arguments, and raises its finding."""
         launch.check_shared(self.module.static_shared_bytes)
         geometry = launch.geometry
         if self.entry.cluster:
@@ -54,26 +67,17 @@ class EmulatedProgram(nvrtc.PtxProgram):
         if not any(array.name.startswith("reached[") for array in arrays):
             packed, arrays = tag_pointers(packed, arrays)
 
-        def execute(module: Module, mode: Mode) -> runtime.Outcome:
+        def execute(module: Module, mode: Mode) -> tuple[runtime.Outcome, list[Region]]:
             multiprocessors = launch.backend.multiprocessors
             outcome = runtime.execute(
                 module.handle, geometry, multiprocessors, packed, arrays, mode
             )
-            found = outcome.report["finding"]
+            found, regions = outcome.report["finding"], arrays + module.regions(geometry.shared)
             if found and not (mode.is_rehearsal and found["kind"] in _OF_THE_DEBUG_BUILD_ALONE):
-                regions = arrays + module.regions(geometry.shared)
                 raise Diagnosis(launch, module, regions, found).error()
-            return outcome
+            return outcome, regions
 
-        if recorder := profile.current.recorder:
-            outcome = execute(self.module, recorder.mode())
-            recorder.add(
-                launch, self.module, arrays + self.module.regions(geometry.shared), outcome
-            )
-            return
-        if self.debug_module:
-            execute(self.debug_module, _REHEARSAL)
-        execute(self.module, Mode())
+        return execute
 
 
 class EmulatorBackend(Backend):

@@ -150,7 +150,7 @@ def plan(
     tasks = []
     for loaded in labs:
         lab, pickled = loaded.lab, pack(loaded.lab)
-        if not any(ladder(lab, machine.backend) for machine in machines):
+        if machines and not any(ladder(lab, machine.backend) for machine in machines):
             notes.append(f"{lab.name} has no variant for {machines[0].backend}.")
         for machine in machines:
             candidates = [

@@ -84,17 +84,17 @@ class LocalRunner:
         return (_or_trial(result, job) for result in self.worker.map(step, job, candidates))
 
     def run_in_parallel(
-        self, step: Step[Trial], pairs: Sequence[tuple[Job, Candidate]]
-    ) -> Iterator[Trial]:
+        self, step: Step[Result], pairs: Sequence[tuple[Job, Candidate]]
+    ) -> Iterator[Result | Trial]:
         """On the whole pool, in the order given. What has timed out once is not tried again."""
         timed_out = set()
 
-        def attempt(worker: Worker, job: Job, candidate: Candidate) -> Trial:
+        def attempt(worker: Worker, job: Job, candidate: Candidate) -> Result | Trial:
             key = job.lab, job.machine, repr(candidate)
             if key in timed_out:
                 return Trial(Outcome(Status.SKIPPED, "it timed out on an earlier case"))
             trial = _or_trial(next(worker.map(step, job, [candidate])), job)
-            if trial.outcome.status is Status.TIMED_OUT:
+            if isinstance(trial, Trial) and trial.outcome.status is Status.TIMED_OUT:
                 timed_out.add(key)
             return trial
 

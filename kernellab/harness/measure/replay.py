@@ -17,13 +17,13 @@ from kernellab.harness.measure.cases import Case, widen
 from kernellab.harness.measure.judge import Judge
 from kernellab.harness.measure.loaded_case import LoadedCase
 from kernellab.harness.measure.nesting import arrays_in, map_arrays
-from kernellab.harness.records import Outcome, Status
+from kernellab.harness.records import Outcome, Status, as_scalar
 
 _MAX_ALWAYS_JUDGED_BYTES = 4 << 20
 _SUSPECT_RATIO = 2
 _ROUNDS = 6
 """A variant is refused for its speed only if every one of these finds the same."""
-_TIMER_NOISE_S = 20e-6
+_TIMER_NOISE_S = 50e-6
 
 
 class ReplayTest:
@@ -33,7 +33,7 @@ class ReplayTest:
         self._loaded, self._parameters, self._draws = loaded, parameters, 0
 
     def run(self, variant: Variant, config: Config) -> Outcome | None:
-        """The failure, if there is one. The results must be those of a call that has just passed."""
+        """The failure, if any. The results must be those of a call that has just passed."""
         loaded = self._loaded
         if not arrays_in(loaded.case.inputs):
             return None
@@ -103,8 +103,8 @@ class ReplayTest:
         return self._loaded.case.fingerprint()
 
 
-def _form(case: Case) -> str:
+def _form(case: Case) -> object:
     def form(array: Any) -> object:
         return layout_of(array), base_of(array).nbytes
 
-    return repr(map_arrays(form, case.inputs))
+    return as_scalar(map_arrays(form, case.inputs))

@@ -54,6 +54,29 @@ def is_large(inputs: Any) -> bool:
     return sum(array.size for array in arrays_in(inputs)) >= _MIN_LARGE_ELEMENTS
 
 
+def large_floats_on_meta() -> contextlib.AbstractContextManager[Any]:
+    """In the body large draws and empty tensors of floats get no memory. As arrays they are zeros."""
+    if (torch := sys.modules.get("torch")) is None:
+        return contextlib.nullcontext()
+
+    def dispatch(_: Any, function: Any, types: Any, given: Any = (), options: Any = None) -> Any:
+        options = options or {}
+        if function in (torch.randn, torch.rand, torch.empty, torch.zeros, torch.ones):
+            meta = function(*given, **options | {"device": "meta"})
+            if meta.numel() > 4 * _MIN_LARGE_ELEMENTS and meta.is_floating_point():
+                return meta
+        return function(*given, **options)
+
+    mode = type("Mode", (torch.overrides.TorchFunctionMode,), {"__torch_function__": dispatch})
+    return mode()  # type: ignore[no-any-return]
+
+
+def lacks_integers(value: Any) -> bool:
+    """Whether a tensor with no values holds what may be indices."""
+    found = arrays_in(value, sys.modules["torch"].Tensor) if holds_tensors(value) else []
+    return any(tensor.is_meta and not tensor.is_floating_point() for tensor in found)
+
+
 def to_arrays(value: Any) -> Any:
     """`value` with host arrays for its tensors. Views of one storage stay views of one buffer."""
     import torch

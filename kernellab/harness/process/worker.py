@@ -293,6 +293,28 @@ def if_it_dies(answer: Callable[[WorkerDied], object]) -> Iterator[None]:
         _has_will.release()
 
 
+@contextlib.contextmanager
+def memory_limit(nbytes: int) -> Iterator[None]:
+    """In a worker, the process dies soon after the body has filled so much more memory."""
+
+    def own_bytes() -> int:
+        _, resident, shared, *_ = map(int, Path("/proc/self/statm").read_text().split())
+        return (resident - shared) * os.sysconf("SC_PAGE_SIZE")
+
+    def watch(most: int) -> None:
+        while not has_ended.wait(_POLL_S / 4):
+            if own_bytes() > most:
+                os._exit(1)
+
+    has_ended = threading.Event()
+    if _is_serving.is_set():
+        threading.Thread(target=watch, args=(own_bytes() + nbytes,), daemon=True).start()
+    try:
+        yield
+    finally:
+        has_ended.set()
+
+
 def limit_lab_code(seconds: float) -> None:
     """In a worker, end the command if a function of the lab takes longer."""
     complaint = f"it did not return within {seconds:g} s; a longer --timeout gives it more"

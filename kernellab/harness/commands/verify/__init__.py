@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import shlex
 import sys
 from collections import defaultdict
@@ -12,14 +13,15 @@ from itertools import groupby
 
 from kernellab.backends.registry import canonical_name
 from kernellab.errors import UnavailableError
-from kernellab.harness.engine import steps
+from kernellab.harness.commands.verify.workloads import Pair, choose_pairs, workload_notes
+from kernellab.harness.engine import real_sizes, steps
 from kernellab.harness.engine.machines import Wanted
 from kernellab.harness.engine.plan import Options, Policy, Task, plan
-from kernellab.harness.engine.runner import LocalRunner, Progress
+from kernellab.harness.engine.runner import LocalRunner, Progress, Step
 from kernellab.harness.lab import Config, Lab, Parameters, Variant, variant_backend
 from kernellab.harness.lab.loading import Loaded
 from kernellab.harness.lab.mistakes import LabError
-from kernellab.harness.lab.selection import Point, Selection
+from kernellab.harness.lab.selection import Point, Selection, workload_points
 from kernellab.harness.measure import sanitizer
 from kernellab.harness.measure.jobs import Candidate
 from kernellab.harness.process.worker import usable_cores
@@ -29,6 +31,7 @@ from kernellab.harness.records import (
     Machine,
     Outcome,
     Status,
+    Trial,
     VerifyRun,
     as_scalars,
 )
@@ -36,13 +39,11 @@ from kernellab.harness.records.warnings import gather_warnings
 
 _SAMPLED_CASES = 2
 _SAMPLING_NOTE = (
-    f"A built-in variant ran its first config on every case and its last on {_SAMPLED_CASES}; "
-    "--all-configs runs every config on every case."
+    f"A built-in variant ran its first config on every case and its last on {_SAMPLED_CASES}, and "
+    "tried only its largest workload; --all-configs runs everything."
 )
 _MAX_WORKERS = 8
 _SANITIZER_SLOWDOWN = 10
-
-_Pair = tuple[Task, Candidate]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,6 +53,8 @@ class VerifyOptions(Options):
     architectures: Sequence[str] = ()
     sanitizer_tool: str | None = None
     jobs: int | None = None
+    workloads: Sequence[str | int] = ()
+    """If there are any, only these are tried, and no case."""
 
     def timeout_on(self, machine: Machine) -> float:
         slowdown = _SANITIZER_SLOWDOWN if self.sanitizer_tool else 1
@@ -85,31 +88,61 @@ def run_verify(
         chosen = selection.sweep(variant)
         return chosen[:1] if is_sampled(loaded) else chosen
 
+    def workloads(lab: Lab, _: Machine) -> list[Point]:
+        return workload_points(lab, "cuda", replace(selection, points=options.workloads))
+
+    if options.workloads and selection.points:
+        raise ValueError("verify takes a workload or a case, not both")
     labs, tool = selection.choose_labs(loaded), options.sanitizer_tool
     jobs = options.jobs or min(usable_cores(), _MAX_WORKERS)
     wrapper = sanitizer.wrapper(tool) if tool else None
     with LocalRunner(options.wanted(labs), jobs=jobs, wrapper=wrapper) as runner:
         machines, notes = runner.machines, runner.notes
-        tasks = plan(labs, selection, machines, options, Policy("checked", points, configs), notes)
-        found = _check(runner, list(_by_config(tasks)), options, progress)
-        applied = [pair for pair, _ in found if is_sampled(pair[0].loaded)]
-        if sample := list(_last_configs(applied, selection)):
-            found += _check(runner, sample, options, progress)
-            notes.append(_SAMPLING_NOTE)
-    checks = [check for _, check in found]
-    checks = _warn_of_idle([*checks, *_overall_checks(labs, selection, options, checks)])
+        run = partial(_check, runner, options, progress)
+        checks: list[Check] = []
+        tasks: list[Task] = []
+        if not options.workloads:
+            tasks = plan(
+                labs, selection, machines, options, Policy("checked", points, configs), notes
+            )
+            step = partial(steps.check, is_sanitized=bool(tool))
+            found = run(step, list(_by_config(tasks)))
+            applied = [pair for pair, _ in found if is_sampled(pair[0].loaded)]
+            if sample := list(_last_configs(applied, selection)):
+                found += run(step, sample)
+                notes.append(_SAMPLING_NOTE)
+            checks = [check for _, check in found]
+            checks = _warn_of_idle([*checks, *_overall_checks(labs, selection, options, checks)])
+        gpus = [machine for machine in machines if machine.backend != "cpu"]
+        sized, policy = [], Policy("tried", workloads, configs)
+        if options.workloads:
+            sized = plan(labs, selection, gpus, options, policy, notes)
+        elif gpus and not (tool or selection.points or selection.parameters):
+            with contextlib.suppress(LabError):  # There is no workload, or no variant for a GPU.
+                sized = plan(labs, selection, gpus, options, policy, [])
+        sampled: set[object] = {entry.lab for entry in labs if is_sampled(entry)}
+        failed = {(c.lab, c.variant, repr(c.config)) for c in checks if c.outcome.status.failed}
+        pairs = [
+            (task, candidate)
+            for task, candidate in choose_pairs(runner, sized, sampled, notes)
+            if (task.loaded.lab.name, candidate.name, repr(as_scalars(candidate.config)))
+            not in failed
+        ]
+        tried = [check for _, check in run(real_sizes.try_workload, pairs, "workload")]
+    notes += workload_notes(tried)
+    checks += (check for check in tried if options.workloads or check.outcome.status.failed)
     warnings = gather_warnings((c.lab, (c.variant, c.backend), c.outcome) for c in checks)
     fields = options.run_fields(notes, warnings)
     return VerifyRun(machines=tuple(machines), checks=tuple(checks), **fields)
 
 
-def _by_config(tasks: Sequence[Task]) -> Iterator[_Pair]:
+def _by_config(tasks: Sequence[Task]) -> Iterator[Pair]:
     for _, group in groupby(tasks, lambda task: task.group):
         cases = list(group)
         yield from ((task, candidate) for candidate in cases[0].candidates for task in cases)
 
 
-def _last_configs(applied: Sequence[_Pair], selection: Selection) -> Iterator[_Pair]:
+def _last_configs(applied: Sequence[Pair], selection: Selection) -> Iterator[Pair]:
     """Each variant's last config, on the last cases to which the variant applied."""
     for (_, name), pairs in groupby(applied, lambda pair: (pair[0].group, pair[1].name)):
         tasks = [task for task, _ in pairs][-_SAMPLED_CASES:]
@@ -118,12 +151,16 @@ def _last_configs(applied: Sequence[_Pair], selection: Selection) -> Iterator[_P
 
 
 def _check(
-    runner: LocalRunner, pairs: Sequence[_Pair], options: VerifyOptions, progress: Progress
-) -> list[tuple[_Pair, Check]]:
+    runner: LocalRunner,
+    options: VerifyOptions,
+    progress: Progress,
+    step: Step[Trial],
+    pairs: Sequence[Pair],
+    kind: str = "case",
+) -> list[tuple[Pair, Check]]:
     """The pairs that apply, each with its record."""
     # By case, so that workers which are side by side compile different kernels.
     queue = sorted(range(len(pairs)), key=lambda number: pairs[number][0].point.number)
-    step = partial(steps.check, is_sanitized=bool(options.sanitizer_tool))
     trials = runner.run_in_parallel(step, [(pairs[n][0].job, pairs[n][1]) for n in queue])
     checks = {}
     for done, (number, trial) in enumerate(zip(queue, trials, strict=True), 1):
@@ -131,11 +168,10 @@ def _check(
         progress(done, len(queue), task.title)
         machine, config = task.job.machine, as_scalars(candidate.config)
         where = machine.architecture if machine.backend == "nvrtc" else machine.backend
-        check = Check(
-            task.loaded.lab.name, candidate.name, where, task.point.label, outcome, config
-        )
+        label = task.point.label if kind == "case" else f"{kind} {task.point.label}"
+        check = Check(task.loaded.lab.name, candidate.name, where, label, outcome, config)
         if outcome.status.failed or outcome.warnings:
-            check = replace(check, reproduce=_command(task, candidate, where, options))
+            check = replace(check, reproduce=_command(task, candidate, where, kind, options))
         if trial != NOT_APPLICABLE:
             checks[number] = check
     return [(pairs[number], checks[number]) for number in sorted(checks)]
@@ -180,14 +216,16 @@ def _warn_of_idle(checks: Sequence[Check]) -> list[Check]:
     return [check if subject(check) in ran else warned(check) for check in checks]
 
 
-def _command(task: Task, candidate: Candidate, where: str, options: VerifyOptions) -> str:
+def _command(
+    task: Task, candidate: Candidate, where: str, kind: str, options: VerifyOptions
+) -> str:
     """What repeats one check: a shell command, or Python for a lab that has no file."""
     point, tool = task.point, options.sanitizer_tool
     settings = {
         "arch" if task.job.machine.backend == "nvrtc" else "backend": where,
         "variant": candidate.name,
         "config": candidate.config,
-        "case": point.number,
+        kind: point.number,
         "parameters": {} if point.number else point.parameters,
         "seed": options.seed,
         "timeout": options.timeout_s if task.loaded.file else None,

@@ -1,0 +1,77 @@
+"""An emulator that runs a few blocks of each launch, for their addresses and not their results."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from kernellab.backends.base import Array, Program, Stream, Unit
+from kernellab.backends.emulator.backend import EmulatedProgram, EmulatorBackend
+from kernellab.backends.emulator.runtime import Mode
+from kernellab.backends.launch import Dim3, Launch
+from kernellab.backends.layout import HostArray, Layout
+from kernellab.errors import KernelFaultError, KernelTimeoutError
+
+_BLOCKS_BETWEEN = 3
+_MAX_LAUNCHES_PER_KERNEL = 4
+
+
+class SamplingBackend(EmulatorBackend):
+    """`begin` comes before each call of a variant."""
+
+    def build(self, unit: Unit) -> Program:
+        return _SampledProgram(unit)
+
+    def zeros(self, layout: Layout, stream: Stream = 0) -> Array:
+        """Its user sees to it that new memory is zeros, with no page of it touched."""
+        return self.empty(layout)
+
+    def begin(self, instruction_budget: int) -> None:
+        """The budget is for each launch."""
+        self.instruction_budget = instruction_budget
+        self.is_cut_short = False
+        """Whether a chosen block was not run to its end."""
+        self.launches = Counter[Program]()
+        self.unfinished: list[HostArray] = []
+        """Integer arrays that blocks which were left out might have filled, say with indices."""
+
+
+class _SampledProgram(EmulatedProgram):
+    def run(self, launch: Launch, packed: bytes, values: Sequence[Any], stream: Stream) -> None:
+        backend, arrays = launch.backend, launch.arrays(values)
+        assert isinstance(backend, SamplingBackend)
+        execute = self.bind(launch, packed, values)
+        backend.launches[self] += 1
+        may_meet_gaps = any(
+            np.may_share_memory(array, other)
+            for _, array, _ in arrays
+            for other in backend.unfinished
+        )
+        backend.unfinished += [
+            array for _, array, is_written in arrays if is_written and array.dtype.kind in "iu"
+        ]
+        if backend.launches[self] > _MAX_LAUNCHES_PER_KERNEL:
+            return
+        blocks = _choose(launch.geometry.grid, launch.geometry.cluster or self.entry.cluster)
+        mode = Mode(blocks=blocks, instruction_budget=backend.instruction_budget)
+        try:
+            outcome, _ = execute(self.module, mode)
+            backend.is_cut_short |= outcome.report["cut_short"]
+        except KernelTimeoutError:  # It may wait for a block that was left out.
+            backend.is_cut_short = True
+        except KernelFaultError:
+            if not may_meet_gaps:
+                raise
+            backend.is_cut_short = True
+
+
+def _choose(grid: Dim3, cluster: Sequence[int] | None) -> list[int]:
+    """The last, whose offsets are likely the largest, then the first and some between."""
+    x, y, z = cluster or (1, 1, 1)
+    clusters = (grid[2] // z, grid[1] // y, grid[0] // x)
+    last = clusters[0] * clusters[1] * clusters[2] - 1
+    steps = _BLOCKS_BETWEEN + 1
+    numbers = dict.fromkeys([last, 0, *(last * step // steps for step in range(1, steps))])
+    corners = (np.multiply(np.unravel_index(number, clusters), (z, y, x)) for number in numbers)
+    return [int((k * grid[1] + j) * grid[0] + i) for k, j, i in corners]
