@@ -114,12 +114,18 @@ def test_zeros_fail_at_any_scale(scale):
     assert outcome.status == "wrong"
 
 
-def test_nan_does_not_match_nan_but_infinity_matches_infinity():
-    def fills(value):
-        return check(lambda out, x: out.fill(value), reference=lambda x: np.full_like(x, value))
+@pytest.mark.parametrize("value", [np.nan, np.inf])
+@pytest.mark.parametrize("dtype", ["float32", "float8_e5m2"])
+def test_an_expected_nan_or_infinity_matches_itself_and_must_be_written(value, dtype):
+    lab = {"reference": lambda x: np.where(x > 0, 1, value).astype(dtype)}
 
-    assert "NaN never matches" in fills(np.nan).message
-    assert fills(np.inf).status == "ok"
+    def writes(out, x, where=True):
+        np.copyto(out, lab["reference"](x), where=where)
+
+    assert check(writes, **lab).status == "ok"
+    assert "never written" in check(lambda out, x: writes(out, x, x > 0), **lab).message
+    assert check(lambda out, x: out.fill(1), **lab).status == "wrong"
+    assert check(lambda out, x: out.fill(value), **lab).status == "wrong"
 
 
 @pytest.mark.parametrize("answer", [0xFF, 0xA5])

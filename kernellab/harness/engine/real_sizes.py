@@ -39,8 +39,8 @@ def survey(job: Job, _: Candidate) -> Trial | tuple[int, list[str]]:
         try:
             sketch, variants = _sketch(job, may_guess=True), job.lab.variants
             return sketch.held_bytes, [name for name in variants if sketch.admits(variants[name])]
-        except KernelLabError as error:
-            return Trial(Outcome(Status.SKIPPED, str(error)))
+        except (KernelLabError, MemoryError, OSError) as error:
+            return Trial(Outcome(Status.SKIPPED, str(error) or "it does not fit in memory"))
 
 
 def try_workload(job: Job, candidate: Candidate) -> Trial:

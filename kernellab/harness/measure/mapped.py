@@ -109,8 +109,11 @@ def _mapping(make: Callable[..., Any], position: int, keyword: str) -> Callable[
         if not is_large or "order" in options or any(np.ndim(other) for other in others):
             return make(*given, **options)
         if keyword in options:
-            return mapped(size, make(*given, **options | {keyword: _TILE_ELEMENTS}))
-        return mapped(size, make(*given[:position], _TILE_ELEMENTS, *others[position:], **options))
+            tile = make(*given, **options | {keyword: _TILE_ELEMENTS})
+        else:
+            tile = make(*given[:position], _TILE_ELEMENTS, *others[position:], **options)
+        is_plain = tile.itemsize and not tile.dtype.hasobject
+        return mapped(size, tile) if is_plain else make(*given, **options)
 
     return lazily
 

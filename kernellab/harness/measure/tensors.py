@@ -55,7 +55,7 @@ def is_large(inputs: Any) -> bool:
 
 
 def large_floats_on_meta() -> contextlib.AbstractContextManager[Any]:
-    """In the body large draws and empty tensors of floats get no memory. As arrays they are zeros."""
+    """In the body, large new tensors of floats get no memory. As arrays they are zeros."""
     if (torch := sys.modules.get("torch")) is None:
         return contextlib.nullcontext()
 
