@@ -131,7 +131,7 @@ def test_a_lab_on_disk_runs_its_cuda_kernel(cuda_backend):
 
 def test_what_the_emulator_cannot_run_is_compiled_and_never_passes():
     pytest.importorskip("cuda.bindings")
-    source = '__global__ void wait() { asm volatile("griddepcontrol.wait;"); }'
+    source = '__global__ void wait() { asm volatile("multimem.st.b32 [%0], 0;" :: "l"(0ll)); }'
     lab, kernel = doubling(checks=[{"n": 1}]), kl.Kernel.from_source(source, "wait")
     lab.variant(name="ptx")(lambda out, x: kernel.launch(grid=1, block=1))
     result = kl.verify(lab, backend="emulator", arch=["SM75", "9.0"], check=False, show=False)

@@ -30,7 +30,8 @@ def test_a_pass_that_proves_little_is_warned_of():
     result = kl.verify([blank, lab], backend=["cpu", "emulator"], show=False)
     assert result.warnings == (
         "double: unused was chosen, but not run on every case.",
-        "blank: twice passed only where the true result is empty or all zeros.",
+        "blank: twice passed only where the true result is empty, all zeros or NaNs, or next to "
+        "unchanged.",
         "double: twice launched no kernel, so the emulator checked no CUDA.",
     )
     assert [c.outcome.status for c in result.checks if c.variant == "unused"] == ["skipped"]

@@ -233,8 +233,9 @@ def _scales(values: HostArray, typical_input: float) -> tuple[float, float]:
     whole, sizes = rms(values), _magnitudes(values)
     if not sizes.size:
         return whole, whole
-    # Among distinct values, so that a mask counts once however much of the result it fills.
-    small = np.quantile(np.unique(sizes), 0.05, method="lower")
+    # Among values 1% apart, so that a mask counts once however much of the result it fills.
+    fractions, exponents = np.frexp(sizes)
+    small = np.quantile(np.unique(np.ldexp(fractions.round(2), exponents)), 0.05, method="lower")
     huge = max(_HUGE_OVER_SMALL * small, _HUGE_OVER_INPUT * typical_input)
     ordinary = max(rms(sizes[sizes <= huge]), typical_input / 8)
     return whole, ordinary if whole > 2 * ordinary else whole

@@ -28,7 +28,7 @@ _MAP_FIXED, _MAP_NORESERVE = 0x10, 0x4000
 _PRIVATE = mmap.MAP_PRIVATE | _MAP_NORESERVE
 # Where each method of a Generator takes its `size`.
 _DRAWS = dict(standard_normal=0, random=0, exponential=1, normal=2, uniform=2, integers=2)
-_LIKE = {np.empty_like: 0, np.zeros_like: 0, np.ones_like: 1}
+_LIKE: dict[object, int] = {np.empty_like: 0, np.zeros_like: 0, np.ones_like: 1}
 
 _mmap = ctypes.CDLL(None).mmap
 _mmap.argtypes = (ctypes.c_void_p, ctypes.c_size_t, *[ctypes.c_int] * 3, ctypes.c_long)
@@ -43,7 +43,7 @@ class _Mapped(np.ndarray[Any, Any]):
             return mapped(self.shape, _first(self, self.shape).astype(dtype))
         return np.asarray(self).astype(dtype, *rest, **options)
 
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, /, *given: Any, **options: Any) -> Any:
+    def __array_ufunc__(self, ufunc: np.ufunc, method: Any, *given: Any, **options: Any) -> Any:
         is_large = max(map(np.size, given)) > _MIN_MAPPED_ELEMENTS
         if is_large and method == "__call__" and not ufunc.signature and ufunc.nout == 1:
             shape, (out,) = np.broadcast_shapes(*map(np.shape, given)), options.get("out", [None])
@@ -106,7 +106,12 @@ def _mapping(make: Callable[..., Any], position: int, keyword: str) -> Callable[
         size = given[position] if len(given) > position else options.get(keyword)
         others = [*given[:position], *given[position + 1 :]]
         is_large = size is not None and np.prod(size, dtype=float) > _MIN_MAPPED_ELEMENTS
-        if not is_large or "order" in options or any(np.ndim(other) for other in others):
+        has_arrays = any(
+            isinstance(other, np.ndarray | list)
+            for other in [*others, *options.values()]
+            if other is not size
+        )
+        if not is_large or has_arrays or "order" in options:
             return make(*given, **options)
         if keyword in options:
             tile = make(*given, **options | {keyword: _TILE_ELEMENTS})

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import math
 import time
 from functools import cached_property
 from typing import Any
@@ -20,6 +21,8 @@ from kernellab.harness.measure.nesting import arrays_in, map_arrays
 from kernellab.harness.records import Outcome, Status, as_scalar
 
 _MAX_ALWAYS_JUDGED_BYTES = 4 << 20
+_ROOM = 4
+"""Times the tolerance, which a right variant may just miss on another seed."""
 _SUSPECT_RATIO = 2
 _ROUNDS = 6
 """A variant is refused for its speed only if every one of these finds the same."""
@@ -42,7 +45,8 @@ class ReplayTest:
         except LabError:  # A function of the lab refuses the new inputs.
             return None
         except Exception as error:
-            return loaded.recover(error, variant.function)
+            outcome = loaded.recover(error, variant.function)
+            return None if outcome.status is Status.ERROR else outcome  # It may refuse them too.
         finally:
             with contextlib.suppress(Exception):  # After a fault a GPU takes nothing more.
                 loaded.refill(loaded.case)
@@ -71,10 +75,14 @@ class ReplayTest:
         """The reference is run again only if that is cheap, or a result has not changed at all."""
         loaded, judge = self._loaded, self._unseen
         is_same = any(old == new for old, new in zip(earlier, loaded.result_digests(), strict=True))
-        is_cheap = loaded.case.held_bytes <= _MAX_ALWAYS_JUDGED_BYTES and not variant.inaccurate
-        if not (is_same or is_cheap):
+        case = judge.case
+        is_cheap = case.held_bytes <= _MAX_ALWAYS_JUDGED_BYTES and not variant.inaccurate
+        if not (is_same or (is_cheap and case.seed != loaded.case.seed and all(case.tolerances))):
             return ""
-        if (outcome := judge.verdict(loaded.results, loaded.read)).status is Status.OK:
+        outcome = judge.verdict(loaded.results, loaded.read)
+        if outcome.status is Status.OK or (outcome.error or math.inf) < _ROOM * max(
+            case.tolerances
+        ):
             return ""
         deed = "replayed its earlier result" if is_same else "was wrong"
         return f"it {deed} when the same arrays got new values: {outcome.message}"
