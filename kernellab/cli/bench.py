@@ -22,7 +22,7 @@ def bench(
     quick: Annotated[
         bool, Option("--quick", help="One config a variant, and fewer samples.")
     ] = False,
-    peers: Annotated[bool, Option("--peers", help="Add PyTorch, CuPy, OpenCV and NumPy.")] = False,
+    peers: Annotated[bool, Option("--peers", help="Add the lab's peers, such as PyTorch.")] = False,
     compile_torch: Annotated[
         bool, Option("--compile", help="Add the peers and torch.compile.")
     ] = False,
