@@ -56,6 +56,7 @@ class Executor:
 
     def __post_init__(self) -> None:
         self.plans: BoundedCache[Plan] = BoundedCache(_MAX_PLANS)
+        self._forms: BoundedCache[list[Form]] = BoundedCache(_MAX_PLANS)
         self._config = cache(self._find_config)
 
     def run(self, *inputs: Any) -> Any:
@@ -108,7 +109,17 @@ class Executor:
         inputs = self.signature.as_declared(join(outline, iter(arrays)))
         variant = self._choose_variant(backend.name, inputs)
         call = partial(variant.function, **self._config(variant.name, backend.name, device))
-        return Plan(device, backend, call, self.signature.outputs(join(outline, iter(tensors))))
+        return Plan(device, backend, call, self._outputs(outline, tensors))
+
+    def _outputs(self, outline: Sequence[Any], tensors: Sequence[Tensor]) -> list[Form]:
+        """Asked of the lab once, though a float such as a learning rate is new with each call."""
+        ignored = None if self.signature.is_shaped_by_floats else float
+        key = key_of([value for value in outline if type(value) is not ignored], tensors)
+        if (forms := self._forms.get(key)) is None:
+            inputs = join(outline, iter(tensors))
+            self.signature.refuse_broadcasting(inputs)
+            forms = self._forms.put(key, self.signature.outputs(inputs))
+        return forms
 
     def _choose_variant(self, backend: str, arrays: Sequence[Any]) -> Variant:
         listed = self.selection.choose_variants(self.lab, backend)

@@ -53,7 +53,9 @@ def from_lab(
     if len(found) > 1:
         names = ", ".join(candidate.name for candidate in found)
         raise LabError(f"{lab} has several labs; choose from {names} with name=")
-    host_backend = "emulator" if backend and canonical_name(backend) == "emulator" else "cpu"
+    if (chosen := canonical_name(backend or "cpu")) not in ("cpu", "cuda", "emulator"):
+        raise ValueError(f"an operator cannot run on the {chosen} back end")
+    host_backend = "emulator" if chosen == "emulator" else "cpu"
     signature = Signature(found[0])
     if backward is not None and not callable(backward):
         backward = from_lab(backward, store=store, backend=backend)

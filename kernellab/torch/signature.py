@@ -7,6 +7,7 @@ import inspect
 import keyword
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from itertools import combinations
 from numbers import Integral, Real
 from typing import Any
 
@@ -55,7 +56,25 @@ class Signature:
             raise LabError(
                 f"{lab.name} has no array among its inputs, to tell an operator's device"
             )
-        self._check_shapes(example)
+        self._twins = [
+            (first, second)
+            for first, second in combinations(range(len(self.types)), 2)
+            if self.types[first] == self.types[second] == "Tensor"
+            if all(case.inputs[first].shape == case.inputs[second].shape for case in cases)
+        ]
+        """Pairs of inputs that have one shape in every check."""
+        inputs = tensors.to_tensors(example.inputs)
+        shapes = [out.shape for out in example.outputs]
+        if self._shapes(inputs) != shapes:
+            raise LabError(
+                f"the size of {lab.name}'s result depends on its inputs' values, "
+                "and an operator must know it from their shapes"
+            )
+        self.is_shaped_by_floats = True
+        """Whether a float, as a scale factor would, changes the outputs' shapes."""
+        with contextlib.suppress(LabError):
+            changed = tree_map_only(float, lambda value: 2 * value + 1, inputs)
+            self.is_shaped_by_floats = "float?" in self.types or self._shapes(changed) != shapes
 
     def schema(self) -> str:
         declared = [
@@ -96,13 +115,21 @@ class Signature:
             return results
         return [np.empty(np.shape(x), np.asarray(x).dtype) for x in results[: self.output_count]]
 
-    def _check_shapes(self, example: Case) -> None:
-        forms = self.outputs(tensors.to_tensors(example.inputs))
-        if [tuple(shape) for shape, _, _ in forms] != [out.shape for out in example.outputs]:
-            raise LabError(
-                f"the size of {self._lab.name}'s result depends on its inputs' values, "
-                "and an operator must know it from their shapes"
-            )
+    def _shapes(self, inputs: Sequence[Any]) -> list[tuple[int, ...]]:
+        return [tuple(shape) for shape, _, _ in self.outputs(inputs)]
+
+    def refuse_broadcasting(self, inputs: Sequence[Any]) -> None:
+        """A reference broadcasts by itself, where an unchecked kernel would read past the end."""
+        for first, second in self._twins:
+            shapes = tuple(inputs[first].shape), tuple(inputs[second].shape)
+            lengths = zip(*map(reversed, shapes), strict=False)
+            can_broadcast = all(m == n or 1 in (m, n) for m, n in lengths)
+            if can_broadcast and inputs[first].numel() != inputs[second].numel():
+                raise ValueError(
+                    f"{self.names[first]} is {shapes[0]} and {self.names[second]} is {shapes[1]}, "
+                    f"but they have one shape in all of {self._lab.name}'s checks. Expand the "
+                    "smaller, or add a check like this call"
+                )
 
     def _names(self, count: int) -> list[str]:
         last = list(self._lab.variants.values())[-1]

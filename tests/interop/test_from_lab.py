@@ -91,6 +91,19 @@ def test_a_kernel_that_takes_strides_gets_them(randn, takes_strides, strides):
     assert seen == [strides]
 
 
+def test_broadcasting_that_no_check_covers_is_refused(op):
+    with pytest.raises(ValueError, match=r"x is \(2, 3\) and y is \(3,\), but they have one shape"):
+        op(torch.ones(2, 3), torch.ones(3), 1.0)
+
+
+def test_a_float_may_decide_the_size_of_the_result():
+    def reference(x, scale):
+        return x.new_ones(int(len(x) * scale))
+
+    op = from_lab(lab_of(reference, lambda out, x, scale: out.fill(1), tensors(1, 2.0)))
+    assert [len(op(torch.ones(4), scale)) for scale in (0.5, 1.5)] == [2, 6]
+
+
 def test_it_passes_opcheck(op, randn):
     x, y = randn(3, 4, requires_grad=True), randn(3, 4, requires_grad=True)
     assert set(torch.library.opcheck(op, (x, y, 2.0)).values()) == {"SUCCESS"}
