@@ -1,5 +1,6 @@
 """A call's arguments, taken apart into its tensors and the rest."""
 
+import marshal
 from collections.abc import Hashable, Iterator, Sequence
 from typing import Any
 
@@ -9,7 +10,7 @@ from torch import Tensor
 from kernellab.backends.layout import WIDEST_ACCESS_BYTES
 from kernellab.ops.native.arrays import reader
 
-_SCALARS = (int, float, bool, str, type(None))
+_SCALARS = frozenset([int, float, bool, str, type(None)])
 
 
 def split(arguments: Sequence[Any], tensors: list[Tensor]) -> list[Any]:
@@ -34,11 +35,14 @@ def join(outline: Sequence[Any], parts: Iterator[Any]) -> list[Any]:
     ]
 
 
-def key_of(outline: Sequence[Any], tensors: Sequence[Tensor]) -> Hashable:
+def key_of(outline: list[Any], tensors: Sequence[Tensor]) -> Hashable:
     """Equal for two calls that differ only in their tensors' addresses and contents."""
     described = reader.describe(tensors, None)
     layouts = described[:2] if described else tuple(map(_layout, tensors))
-    return repr(outline), layouts  # Unlike ==, repr tells 1 from 1.0 and 0.0 from -0.0.
+    try:
+        return marshal.dumps(outline, 2), layouts  # Unlike ==, it tells 0.0 from -0.0.
+    except ValueError:  # It holds a torch.dtype.
+        return repr(outline), layouts
 
 
 def _layout(x: Tensor) -> Hashable:
@@ -52,4 +56,7 @@ def is_lazy(x: Tensor) -> bool:
 
 def is_tracked(tensors: Sequence[Tensor]) -> bool:
     """Whether autograd records a call on these tensors."""
-    return torch.is_grad_enabled() and True in [x.requires_grad for x in tensors]
+    for x in tensors:
+        if x.requires_grad:
+            return torch.is_grad_enabled()
+    return False

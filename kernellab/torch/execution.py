@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch._C._dynamo.guards import _empty_strided_cuda  # type: ignore[attr-defined]
 
 from kernellab.backends.base import Backend
 from kernellab.backends.cache import BoundedCache
@@ -22,7 +23,7 @@ from kernellab.harness.lab import Config, Lab, Variant
 from kernellab.harness.lab.mistakes import LabError, blame
 from kernellab.harness.lab.selection import Selection
 from kernellab.torch.arguments import is_lazy, is_tracked, join, key_of, split
-from kernellab.torch.replay import Replay
+from kernellab.torch.replay import Replay, Step
 from kernellab.torch.signature import Form, Signature, torch_dtype
 
 _MAX_PLANS = 1024
@@ -39,7 +40,7 @@ class Plan:
     outputs: list[Form]
     scratch: list[tuple[Form, bool]] = field(default_factory=list)
     """Each temporary of the replay, and whether it starts as zeros."""
-    replay: Replay | None = None
+    replay: list[Step] | None = None
     draft: object = None
     """The last call's recording. A replay needs two alike, in case the variant keeps state."""
     recordings: int = 0
@@ -77,7 +78,7 @@ class Executor:
         if self.lab.inplace and is_tracked(tensors):
             raise RuntimeError(f"{self.lab.name} works in place: call it under torch.no_grad()")
 
-    def execute(self, plan: Plan, outline: Sequence[Any], tensors: list[Tensor]) -> Any:
+    def execute(self, plan: Plan, outline: list[Any], tensors: list[Tensor]) -> Any:
         device = plan.device
         outputs = [_empty(form, device) for form in plan.outputs]
         if self.lab.inplace:
@@ -92,14 +93,15 @@ class Executor:
             for form, is_zeroed in plan.scratch:
                 used.append(_temporary(form, is_zeroed, device))
             stream = torch._C._cuda_getCurrentRawStream(device.index)
-            plan.replay(stream, [*map(Tensor.data_ptr, used)])
+            for step in plan.replay:
+                step(stream, used)
         return outputs[0] if len(outputs) == 1 else tuple(outputs) or None
 
     def _is_usable(self, x: Tensor) -> bool:
         is_plain = x.is_contiguous() and not x.data_ptr() % WIDEST_ACCESS_BYTES
         return (is_plain or self.takes_strides) and not is_lazy(x)
 
-    def _plan(self, outline: Sequence[Any], tensors: Sequence[Tensor]) -> Plan:
+    def _plan(self, outline: list[Any], tensors: Sequence[Tensor]) -> Plan:
         devices = {x.device for x in tensors}
         if len(devices) > 1:
             places = " and ".join(sorted(map(str, devices)))
@@ -111,7 +113,7 @@ class Executor:
         call = partial(variant.function, **self._config(variant.name, backend.name, device))
         return Plan(device, backend, call, self._outputs(outline, tensors))
 
-    def _outputs(self, outline: Sequence[Any], tensors: Sequence[Tensor]) -> list[Form]:
+    def _outputs(self, outline: list[Any], tensors: Sequence[Tensor]) -> list[Form]:
         """Asked of the lab once, though a float such as a learning rate is new with each call."""
         ignored = None if self.signature.is_shaped_by_floats else float
         key = key_of([value for value in outline if type(value) is not ignored], tensors)
@@ -152,7 +154,7 @@ class Executor:
             return tuned_config(self.lab, name, backend=backend, store=self.store, default=default)
 
     def _call_variant(
-        self, plan: Plan, outputs: list[Tensor], outline: Sequence[Any], tensors: Sequence[Tensor]
+        self, plan: Plan, outputs: list[Tensor], outline: list[Any], tensors: Sequence[Tensor]
     ) -> None:
         arrays: list[Any] = []
         scratch: list[tuple[Form, bool]] = []
@@ -178,7 +180,7 @@ class Executor:
             stream = torch._C._cuda_getCurrentRawStream(plan.device.index)
             replay = Replay.of(session, stream, arrays)
             if replay is not None and (replay, scratch) == plan.draft:
-                plan.scratch, plan.replay = scratch, replay
+                plan.scratch, plan.replay = scratch, replay.calls()
             plan.draft, plan.recordings = (replay, scratch), plan.recordings + 1
 
 
@@ -187,6 +189,9 @@ def _plain_copy(x: Tensor) -> Tensor:
 
 
 def _empty(form: Form, device: torch.device) -> Tensor:
+    if device.index is not None and device.index == torch._C._cuda_getDevice():
+        # What compiled code calls, at half the cost.
+        return _empty_strided_cuda(*form)  # type: ignore[no-any-return]
     return torch.empty_strided(form[0], form[1], dtype=form[2], device=device)
 
 

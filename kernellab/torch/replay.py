@@ -2,15 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import struct
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
+from types import SimpleNamespace
 from typing import Any, NamedTuple
+
+from torch import Tensor
 
 from kernellab.backends.base import Stream
 from kernellab.backends.cuda.array import DeviceArray
-from kernellab.backends.launch import Launch
+from kernellab.backends.launch import OPEN, Launch
 from kernellab.backends.layout import Layout
 from kernellab.backends.session import Session
+
+Step = Callable[[Stream, Sequence[Tensor]], None]
+"""One launch, on a stream and on a call's inputs, outputs and scratch."""
+
+_put_address = struct.Struct("Q").pack_into
 
 
 class View(NamedTuple):
@@ -52,15 +62,39 @@ class Replay:
             steps.append((launch, step))
         return cls(steps)
 
-    def __call__(self, stream: Stream, addresses: Sequence[int]) -> None:
-        for launch, values in self.steps:
-            backend: Any = launch.backend
-            launch(
-                stream,
-                *[
-                    DeviceArray(backend, addresses[value[0]] + value[1], value[2], None)
-                    if type(value) is View
-                    else value
-                    for value in values
-                ],
-            )
+    def calls(self) -> list[Step]:
+        return [_patched(*step) or partial(_repacked, *step) for step in self.steps]
+
+
+def _repacked(
+    launch: Launch, values: list[View | DeviceArray], stream: Stream, tensors: Sequence[Tensor]
+) -> None:
+    launch(stream, *[_place(launch, value, tensors) for value in values])
+
+
+def _place(launch: Launch, value: View | DeviceArray, tensors: Sequence[Tensor]) -> DeviceArray:
+    if not isinstance(value, View):
+        return value
+    backend: Any = launch.backend
+    address = tensors[value.tensor].data_ptr() + value.offset_bytes
+    return DeviceArray(backend, address, value.layout, None)
+
+
+def _patched(launch: Launch, values: list[View | DeviceArray]) -> Step | None:
+    """The quicker way, for the usual launch: one whose arrays are all plain pointers to tensors."""
+    pointers = [
+        (leaf.offset, value.tensor, value.offset_bytes)
+        for leaf, value in zip(launch._open, values, strict=True)
+        if leaf.value is OPEN and leaf.kind.is_pointer and isinstance(value, View)
+    ]
+    if launch._variables or len(pointers) < len(values):
+        return None
+    template, run = launch._pack([SimpleNamespace(_pointer=0)] * len(values)), launch.program.run
+
+    def step(stream: Stream, tensors: Sequence[Tensor]) -> None:
+        packed = bytearray(template)
+        for at, tensor, offset_bytes in pointers:
+            _put_address(packed, at, tensors[tensor].data_ptr() + offset_bytes)
+        run(launch, bytes(packed), (), stream)
+
+    return step

@@ -177,7 +177,7 @@ def _is_schema_name(name: str) -> bool:
 
 
 def _forms(outputs: Sequence[Tensor]) -> list[Form]:
-    return [(out.shape, out.stride(), out.dtype) for out in outputs]
+    return [(tuple(out.shape), out.stride(), out.dtype) for out in outputs]
 
 
 def _specialised(number: Any) -> float:

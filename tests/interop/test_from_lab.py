@@ -268,6 +268,29 @@ def test_repeated_calls_skip_the_variant_unless_it_does_more_than_launch():
 
 
 @pytest.mark.gpu
+def test_a_replay_finds_views_in_structs_and_fills_constants():
+    kernel = kl.Kernel.from_source(
+        """__constant__ float gain;
+        struct Pair { int skip; const float* x; };
+        __global__ void plain(Pair in, float* out) { *out = in.x[in.skip]; }
+        __global__ void scaled(Pair in, float* out) { *out = gain * in.x[in.skip]; }""",
+        "KERNEL",
+    )
+
+    def variant(out, x):
+        pair, geometry = dict(x=x[1:], skip=1), dict(grid=1, block=1)
+        kernel.launch(pair, out, **geometry, defines={"KERNEL": "plain"})
+        kernel.launch(
+            pair, out[1:], **geometry, defines={"KERNEL": "scaled"}, constants={"gain": 3}
+        )
+
+    op = from_lab(lab_of(lambda x: x[2] * x.new_tensor([1, 3]), variant, tensors(1)))
+    inputs = [torch.randn(3, device="cuda") for _ in range(2 * CALLS)]
+    for x, y in zip(inputs, [op(x) for x in inputs], strict=True):
+        torch.testing.assert_close(y, torch.stack([x[2], 3 * x[2]]))
+
+
+@pytest.mark.gpu
 def test_it_runs_on_the_current_stream(op, stall):
     x = torch.zeros(100, device="cuda")
     torch.cuda.synchronize()

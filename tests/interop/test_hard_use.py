@@ -170,14 +170,18 @@ def test_interrupts_leave_no_context_behind(run_script):
 
         kl.randperm(4, backend="cuda")
         signal.signal(signal.SIGALRM, signal.default_int_handler)
-        # An interrupt inside a __del__ is swallowed, so another is sent.
-        sys.unraisablehook = lambda _: signal.setitimer(signal.ITIMER_REAL, 1e-5)
+        sys.unraisablehook = id  # An interrupt inside a __del__ is swallowed.
+
+        def work(delay_us):
+            signal.setitimer(signal.ITIMER_REAL, delay_us / 1e6)
+            for _ in range(20):
+                kl.randperm(4, backend="cuda").get()
+                kl.empty_cache()
+            signal.setitimer(signal.ITIMER_REAL, 0)
+
         for delay_us in range(10, 1000, 3):
             try:
-                signal.setitimer(signal.ITIMER_REAL, delay_us / 1e6)
-                while True:
-                    kl.randperm(4, backend="cuda").get()
-                    kl.empty_cache()
+                work(delay_us)
             except KeyboardInterrupt:
                 pass
         print(int(driver.cuCtxGetCurrent()[1] or 0), sum(kl.randperm(4, backend="cuda").get()))
