@@ -20,7 +20,7 @@ from kernellab.backends.launch import Launch
 from kernellab.backends.occupancy import max_block_threads, occupancy
 from kernellab.backends.parameters import Parameter
 from kernellab.backends.signature import decode, decode_types
-from kernellab.backends.sources import split_sections
+from kernellab.backends.sources import CUTLASS_LABEL, split_sections
 from kernellab.errors import CompileError, DeviceLimitError, UnavailableError
 
 _EMULATOR_MACRO = "KERNELLAB_EMULATOR"
@@ -79,8 +79,11 @@ def compile_unit(unit: Unit, architecture: str, *, emulated: bool = False) -> Co
 
 
 def debug_ptx(unit: Unit, architecture: str) -> str | None:
-    """The emulator's second build, which is not optimised. A `.ptx` file has none."""
-    if unit.is_ptx:
+    """The emulator's second build, which is not optimised.
+
+    A `.ptx` file has none. Nor has a kernel that uses CUTLASS, whose build would take minutes.
+    """
+    if unit.is_ptx or CUTLASS_LABEL in unit.source.text:
         return None
     flags = [f"-arch=compute_{_target(architecture)}", "-G"]
     return _ask(unit, flags, {"symbol": unit.address}, emulated=True)[0]["ptx"]

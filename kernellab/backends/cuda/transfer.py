@@ -20,7 +20,8 @@ def launch_with_transfers(
         if type(array) is not DeviceArray and position not in launch.by_value
     ]
     if not hosts:
-        stream, others = join_streams(arrays, stream)
+        on_device = [a for a in arrays if type(a) is DeviceArray] if launch.by_value else arrays
+        stream, others = join_streams(on_device, stream)
         launch(stream, *arrays)
         release_streams(backend, stream, others)
         return
