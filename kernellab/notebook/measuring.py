@@ -145,7 +145,7 @@ def _say_what_stands_in(lab: Target, run: BenchRun) -> None:
     if untimed := list(dict.fromkeys(row.name for row in rows if row.outcome is _UNTIMED)):
         remark = (
             f"No time for {', '.join(untimed)}: there is no GPU here, and the emulator's speed "
-            "says nothing of a GPU's. These are its counts, on one of the lab's checks."
+            "says nothing of a GPU's. These are its counts, on a small case."
         )
         model = api.explain(lab, variant=untimed, check=False, show=False)
         modelled = [explained.variant for explained in model.explanations if explained.kernels]

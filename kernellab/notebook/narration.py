@@ -56,7 +56,9 @@ def limit(run: BenchRun) -> Report:
 
 def step(run: BenchRun, variant: str, against: str | None = None, *, whole: bool = False) -> None:
     """Show the ladder up to a variant, and what it gained on `against` or on the one before it."""
-    display(plot.ladder(run, variant, whole=whole), _gain(run, variant, against, whole))
+    if run.executed:
+        display(plot.ladder(run, variant, whole=whole))
+    display(_gain(run, variant, against, whole))
 
 
 @_or_why_not
