@@ -69,6 +69,12 @@ FILES = {
         CONSTANT(three, 3) LAUNCHER(first) CONSTANT(four, 4)
         extern INSTANTIATE(1);
         __device__ int value() {{ return three_value() + four_value(); }}""",
+    "shifts and comparisons in template arguments": f"""{HOST}
+        template <int N> __device__ int pick() {{ return 0; }}
+        template <> __device__ __noinline__ int pick<1 << 2>() noexcept(false) {{ return 3; }}
+        template <int N, class = std::enable_if_t<N >= 4>> __device__ int add(int) {{ return N; }}
+        template <int N> __device__ int add(long) {{ return 0; }}
+        __device__ int value() {{ return pick<4>() + add<4>(0); }}""",
     "GNU and nvcc extensions": """
         struct Pair { __extension__ union { int first, alias; }; int second; };
         __device__ int value() {

@@ -59,7 +59,7 @@ def _device_may_use(declaration: Declaration, macros: Macros) -> bool:
     if "template" in outer[:2] and "<" not in outer[1:3]:
         return False  # An explicit instantiation. The kernel's name makes the one that is needed.
     specifiers = macros.expand_outer(declaration.specifiers)
-    if specifiers & (_ON_DEVICE | _CONSTANT | {"static_assert"}):
+    if _ON_DEVICE & macros.expand_outer(outer) or specifiers & {*_CONSTANT, "static_assert"}:
         return True
     is_library_object = "::" in declaration.specifiers and specifiers & _SHAREABLE == {"const"}
     if declaration.has_body or (is_library_object and "std" in specifiers):
@@ -77,6 +77,8 @@ def _names(declaration: Declaration, macros: Macros, namespaces: set[str]) -> se
     if {"operator", "static_assert"} & {*specifiers} or macros.is_statement(outer[0]):
         return {""}
     names = set(_NAME.findall(declaration.outline))
+    if {"<", ">"} & {*specifiers}:  # A comparison or a shift among its template arguments.
+        names.update(word for word in outer if word.isidentifier())
     inner = " ".join(token[0] for token in declaration.tokens if not token["directive"])
     if "enum" in specifiers:
         names.update(macros.expand(re.findall(r"\w+", inner)) - {"enum", "class", "typedef", "int"})
@@ -90,7 +92,7 @@ def _host_methods(declaration: Declaration, macros: Macros) -> Iterator[Declarat
     if declaration.has_body or not _TYPES & {*declaration.specifiers}:
         return
     for member in declaration.members(macros):
-        words = macros.expand_outer(member.specifiers)
+        words = macros.expand_outer(member.outer)
         may_hold_fields = any(map(macros.is_statement, member.outer))
         if may_hold_fields or words & {*_ON_DEVICE, *_CONSTANT, "virtual", "override"}:
             continue
