@@ -9,6 +9,7 @@ import tempfile
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import NamedTuple
 
 from kernellab.backends import cache, native
 from kernellab.errors import UnavailableError
@@ -17,11 +18,16 @@ _FOLDER = Path(__file__).parent / "interpreter"
 _OLDEST_GCC = 11
 _TARGET = "-march=native"
 _FLAGS = (
-    *("-std=c++20", "-O2", "-ftree-vectorize", _TARGET, "-fPIC", "-fvisibility=hidden", "-pipe"),
+    *("-std=c++20", "-ftree-vectorize", _TARGET, "-fPIC", "-fvisibility=hidden", "-pipe"),
     *("-ffp-contract=off", "-fno-math-errno", "-fno-trapping-math", "-fwrapv"),
     *("-fno-strict-aliasing", "-fdiagnostics-color=never"),
 )
 _LOCAL_INCLUDE = re.compile(r'^#include "(.+)"', re.MULTILINE)
+
+
+class _Unit(NamedTuple):
+    sources: list[Path]
+    optimisation: str
 
 
 def check_compiler() -> None:
@@ -40,23 +46,41 @@ def interpreter_image() -> bytes:
     texts = {path: path.read_text(encoding="utf-8") for path in paths}
     tools = [native.compiler(), _FLAGS, sorted(native.target_macros([_TARGET]).splitlines())]
 
-    def compile_object(path: Path) -> bytes:
-        key = ["interpreter object", tools, [texts[file] for file in _with_headers(path, texts)]]
-        return cache.cached(key, lambda: _run_compiler("-c", str(path)))
+    def compile_object(unit: _Unit) -> bytes:
+        contents = [texts[file] for file in _with_headers(unit.sources, texts)]
+        inputs = [f"-include{source}" for source in unit.sources]
+        arguments = [unit.optimisation, *inputs, "-c", "-x", "c++", os.devnull]
+        key = ["interpreter object", tools, unit.optimisation, contents]
+        return cache.cached(key, lambda: _run_compiler(*arguments))
 
     def build() -> bytes:
         print("kernellab: building the emulator, once; this takes about 30 s", file=sys.stderr)
-        sources = [path for path in paths if path.suffix == ".cpp"]
-        sources.sort(key=lambda path: -len(texts[path]))
         with _build_lock(), ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-            objects = list(pool.map(compile_object, sources))
-        return _link(objects)
+            return _link(list(pool.map(compile_object, _units(texts))))
 
     return cache.cached(["interpreter", tools, list(texts.values())], build)
 
 
-def _with_headers(path: Path, texts: dict[Path, str]) -> list[Path]:
-    files = [path]
+def _units(texts: dict[Path, str]) -> list[_Unit]:
+    """Files with the same headers are compiled together, which halves the time."""
+
+    def sources(*patterns: str) -> list[Path]:
+        return [path for pattern in patterns for path in sorted(_FOLDER.glob(pattern))]
+
+    families, core = sources("instructions/**/*.cpp"), _FOLDER / "running/machine.h"
+    arithmetic = [path for path in families if core not in _with_headers([path], texts)]
+    middle = len(arithmetic) // 2
+    return [
+        _Unit(sources("running/*.cpp", "checking/*.cpp"), "-O2"),
+        _Unit(sources("loading/*.cpp", "*.cpp"), "-O1"),
+        _Unit([path for path in families if path not in arithmetic], "-O2"),
+        _Unit(arithmetic[:middle], "-O2"),
+        _Unit(arithmetic[middle:], "-O2"),
+    ]
+
+
+def _with_headers(sources: list[Path], texts: dict[Path, str]) -> list[Path]:
+    files = list(sources)
     for file in files:  # It grows by the headers that each includes.
         names = _LOCAL_INCLUDE.findall(texts[file])
         headers = (Path(os.path.normpath(file.parent / name)) for name in names)

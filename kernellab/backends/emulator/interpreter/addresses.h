@@ -19,7 +19,9 @@ constexpr u32 SHARED_TAG_SHIFT = 18, SHARED_TAGS = 64, RANK_SHIFT = 24;
 constexpr u32 SHARED_OFFSET_BITS = (1 << SHARED_TAG_SHIFT) - 1, BELOW_RANK = (1 << RANK_SHIFT) - 1;
 // The first bytes are the system's. Cooperative groups keep their large tiles' scratch space there.
 constexpr u32 RESERVED_SHARED_BYTES = 1024, RESERVED_SCRATCH_START = 256;
-inline bool is_shared(u64 address) { return (address + (u64{1} << 40)) >> 41 == SHARED_WINDOW >> 41; }
+inline bool is_shared(u64 address) {
+  return (address + (u64{1} << 40)) >> 41 == SHARED_WINDOW >> 41;
+}
 
 // Local: where the frame starts on the thread's stack, an object, and an offset in the frame.
 struct LocalAddress {

@@ -26,7 +26,8 @@ std::optional<Finding> finding;
 
 string quoted(Name raw) {
   string json = "\"";
-  for (char c : raw) json += u8(c) < ' ' || c == '"' || c == '\\' ? text("\\u%04x", c) : string(1, c);
+  for (char c : raw)
+    json += u8(c) < ' ' || c == '"' || c == '\\' ? text("\\u%04x", c) : string(1, c);
   return json + '"';
 }
 
@@ -50,32 +51,41 @@ string object(std::initializer_list<std::pair<Name, string>> fields) {
 string describe(const Module& module) {
   auto variable = [](const PlacedVariable& placed) {
     bool is_constant = placed.declaration->space == Space::CONSTANT;
-    return row({quoted(placed.declaration->name), to_string(placed.address), to_string(placed.bytes), to_string(!is_constant)});
+    return row({quoted(placed.declaration->name), to_string(placed.address),
+                to_string(placed.bytes), to_string(!is_constant)});
   };
   auto refused = [](const StatementFacts& facts) {
     return facts.is_refused ? row({quoted(facts.name()), to_string(facts.syntax->line)}) : "";
   };
   auto directive = [](auto& entry) {
-    return row({quoted(entry.first), list(entry.second, [](u32 number) { return to_string(number); })});
+    return row(
+        {quoted(entry.first), list(entry.second, [](u32 number) { return to_string(number); })});
   };
   return object({
-      {"files", list(module.syntax.files, [](auto& file) { return row({to_string(file.first), quoted(file.second)}); })},
+      {"files", list(module.syntax.files,
+                     [](auto& file) { return row({to_string(file.first), quoted(file.second)}); })},
       {"variables", list(module.variables, variable)},
       {"shared_variables", list(module.shared_variables, variable)},
       {"static_shared_bytes", to_string(module.static_shared_bytes)},
       {"dynamic_shared_start", to_string(module.dynamic_shared_start)},
-      {"parameters", row({to_string(tagged(u64(module.parameters))), to_string(module.parameter_bytes)})},
+      {"parameters",
+       row({to_string(tagged(u64(module.parameters))), to_string(module.parameter_bytes)})},
       {"refused", list(module.statements, refused)},
-      {"directives", module.functions.empty() ? "[]" : list(module.kernel().syntax->directives, directive)},
+      {"directives",
+       module.functions.empty() ? "[]" : list(module.kernel().syntax->directives, directive)},
   });
 }
 
 string describe(const Finding& found) {
   auto story = [](const Actor& who) {
-    return row({to_string(who.block), to_string(who.thread), to_string(who.site), quoted(who.deed)});
+    return row(
+        {to_string(who.block), to_string(who.thread), to_string(who.site), quoted(who.deed)});
   };
-  return object({{"kind", quoted(found.kind)}, {"actors", list(found.actors, story)}, {"advice", quoted(found.advice)},
-                 {"address", to_string(found.address)}, {"bytes", to_string(found.bytes)}});
+  return object({{"kind", quoted(found.kind)},
+                 {"actors", list(found.actors, story)},
+                 {"advice", quoted(found.advice)},
+                 {"address", to_string(found.address)},
+                 {"bytes", to_string(found.bytes)}});
 }
 
 // For a time-out: a thread that is still running, if possible not at a barrier.
@@ -85,7 +95,8 @@ Finding still_running() {
     if (block->suspicion) return *block->suspicion;
     for (int index : Lanes{block->live_warps}) {
       const Warp& warp = block->warps[index];
-      for (const Strand* strand = warp.strands; strand < warp.strands + warp.strand_count; ++strand) {
+      for (const Strand* strand = warp.strands; strand < warp.strands + warp.strand_count;
+           ++strand) {
         if (!strand->lanes) continue;
         found.actors = {actor(warp, *strand, ALL_LANES, "")};
         if (strand->state <= Strand::YIELDED) return found;
@@ -126,7 +137,8 @@ KL_EXPORT const char* kl_lines(const Module* module, u32 site) {
   for (; site; site = module->sites[site].caller) {
     const StatementSyntax& syntax = module->syntax_at(site);
     std::vector<Location> places;
-    for (u32 at = syntax.location; at; at = places.back().caller) places.push_back(module->syntax.locations[at]);
+    for (u32 at = syntax.location; at; at = places.back().caller)
+      places.push_back(module->syntax.locations[at]);
     auto place = [](Location at) { return row({to_string(at.file), to_string(at.line)}); };
     statements.push_back(row({to_string(syntax.line), list(places, place)}));
   }
@@ -160,9 +172,12 @@ KL_EXPORT const char* kl_report(bool has_timed_out) {
   if (has_timed_out && !machine->clusters.empty()) finding = still_running();
   string verdict = finding ? describe(*finding) : "null";
   if (!machine) return (answer = object({{"finding", verdict}})).c_str();
-  auto records = [](const auto& items) { return row({to_string(u64(items.data())), to_string(items.size())}); };
+  auto records = [](const auto& items) {
+    return row({to_string(u64(items.data())), to_string(items.size())});
+  };
   auto tensor_work = [](auto& entry) {
-    return row({quoted(machine->module.statements[entry.first].tensor_inputs), to_string(entry.second.instructions), to_string(entry.second.flops)});
+    return row({quoted(machine->module.statements[entry.first].tensor_inputs),
+                to_string(entry.second.instructions), to_string(entry.second.flops)});
   };
   answer = object({
       {"finding", verdict},

@@ -15,10 +15,10 @@ enum class Operation : u8 { READ, WRITE, ATOMIC };
 // Event 0 is nothing.
 using Event = u64;
 constexpr Event ASYNCHRONOUS = u64{1} << 63;
-constexpr Event STRONG = 1 << 15;         // Atomic or volatile.
-constexpr Event ATOMIC = 1 << 14;         // Not merely volatile.
-constexpr Event BLOCK_SCOPED = 1 << 13;   // Atomic only within its block.
-constexpr Event UNANIMOUS = 1 << 12;      // Several threads wrote this same value.
+constexpr Event STRONG = 1 << 15;        // Atomic or volatile.
+constexpr Event ATOMIC = 1 << 14;        // Not merely volatile.
+constexpr Event BLOCK_SCOPED = 1 << 13;  // Atomic only within its block.
+constexpr Event UNANIMOUS = 1 << 12;     // Several threads wrote this same value.
 constexpr u32 MAX_AGENTS = 1 << 12, MAX_TIME = (1u << 31) - 1;
 
 constexpr Event event_at(u32 time, u32 site = 0, u32 agent = 0) {

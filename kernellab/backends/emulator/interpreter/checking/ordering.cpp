@@ -32,7 +32,8 @@ void add(Knowledge& into, const Known& from) {
     return;
   }
   if (!from->as_link)
-    from->as_link = &machine->links.emplace_back(Link{machine->clock, from, from->elsewhere, nullptr});
+    from->as_link =
+        &machine->links.emplace_back(Link{machine->clock, from, from->elsewhere, nullptr});
   into.elsewhere = join(into.elsewhere, from->as_link);
 }
 
@@ -99,7 +100,8 @@ Known view_of(Warp& warp, Mask lanes) {
   u32* before = &view->before[warp.index * WARP_SIZE];
   std::fill_n(before, WARP_SIZE, warp.met_time);
   for (int lane : Lanes{lanes})
-    for (int other = 0; other < WARP_SIZE; ++other) before[other] = std::max(before[other], warp.met[lane][other]);
+    for (int other = 0; other < WARP_SIZE; ++other)
+      before[other] = std::max(before[other], warp.met[lane][other]);
   u32 now = machine->tick();
   for (int lane : Lanes{lanes}) before[lane] = now;
   add(*view, warp.block->known);
@@ -112,7 +114,8 @@ void acquire(Warp& warp, Mask lanes, const Known& known) {
   if (!known) return;
   u64 block = warp.block->index;
   auto group = std::ranges::find(warp.known, lanes, &std::pair<Mask, Known>::first);
-  absorb(group == warp.known.end() ? warp.known.emplace_back(lanes, nullptr).second : group->second, known, block);
+  absorb(group == warp.known.end() ? warp.known.emplace_back(lanes, nullptr).second : group->second,
+         known, block);
   if (warp.known.size() <= MAX_KNOWN_GROUPS) return;
   for (auto& [members, old] : std::exchange(warp.known, {}))
     for (int lane : Lanes{members}) acquire(warp, lane_bit(lane), old);
@@ -121,7 +124,8 @@ void acquire(Warp& warp, Mask lanes, const Known& known) {
 void meet(Warp& warp, Mask lanes) {
   u32 now = machine->tick();
   tell_of_copies(warp, lanes);
-  if (std::ranges::any_of(warp.known, [&](auto& group) { return group.first & lanes && ~group.first & lanes; }))
+  if (std::ranges::any_of(warp.known,
+                          [&](auto& group) { return group.first & lanes && ~group.first & lanes; }))
     for (auto& [members, known] : std::exchange(warp.known, {}))
       acquire(warp, members & lanes ? members | lanes : members, known);
   if (lanes == warp.alive) {
@@ -130,7 +134,8 @@ void meet(Warp& warp, Mask lanes) {
   }
   u32 joined[WARP_SIZE] = {};
   for (int lane : Lanes{lanes})
-    for (int other = 0; other < WARP_SIZE; ++other) joined[other] = std::max(joined[other], warp.met[lane][other]);
+    for (int other = 0; other < WARP_SIZE; ++other)
+      joined[other] = std::max(joined[other], warp.met[lane][other]);
   for (int lane : Lanes{lanes}) joined[lane] = now;
   for (int lane : Lanes{lanes}) std::memcpy(warp.met[lane], joined, sizeof joined);
 }
@@ -173,7 +178,8 @@ Flag released_by(Warp& warp, Mask lanes, Semantics semantics) {
 }
 
 void release_through(Flag& flag, const Flag& released, const Block& block) {
-  for (int reach = 0; reach < REACHES; ++reach) absorb(flag.by_reach[reach], released.by_reach[reach], block.index);
+  for (int reach = 0; reach < REACHES; ++reach)
+    absorb(flag.by_reach[reach], released.by_reach[reach], block.index);
 }
 
 void acquire_through(const Flag& flag, Warp& warp, Mask lanes, Semantics semantics) {
@@ -181,7 +187,8 @@ void acquire_through(const Flag& flag, Warp& warp, Mask lanes, Semantics semanti
   for (int reach = 0; reach < REACHES; ++reach) {
     const Known& known = flag.by_reach[reach];
     if (!known || distance(block, known->block) > Reach(reach)) continue;
-    if (semantics.acquires && distance(block, known->block) <= semantics.reach) acquire(warp, lanes, known);
+    if (semantics.acquires && distance(block, known->block) <= semantics.reach)
+      acquire(warp, lanes, known);
     else absorb(block.observed, known, block.index);
   }
 }

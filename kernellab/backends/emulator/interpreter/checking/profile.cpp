@@ -18,7 +18,8 @@ u32 distinct(const u64* addresses, Mask lanes, u32 unit, u64* values) {
 
 bool pairs_agree(const u64* addresses, Mask lanes, u32 distance) {
   for (int lane : Lanes{lanes})
-    if (lanes & lane_bit(lane ^ distance) && addresses[lane] != addresses[lane ^ distance]) return false;
+    if (lanes & lane_bit(lane ^ distance) && addresses[lane] != addresses[lane ^ distance])
+      return false;
   return true;
 }
 
@@ -33,7 +34,8 @@ void count_shared(const u64* addresses, Mask lanes, SiteCounts& counts) {
   for (u32 first = 0; first < WARP_SIZE; first += together) {
     u64 values[WARP_SIZE];
     u32 depth[BANK_COUNT] = {}, deepest = 0;
-    for (u32 n = distinct(addresses, lanes & Mask((u64{1} << together) - 1) << first, unit, values); n--;)
+    for (u32 n = distinct(addresses, lanes & Mask((u64{1} << together) - 1) << first, unit, values);
+         n--;)
       deepest = std::max(deepest, ++depth[values[n] % groups]);
     counts.wavefronts += deepest;
     counts.conflicts += deepest - (deepest > 0);
@@ -44,7 +46,8 @@ void count_shared(const u64* addresses, Mask lanes, SiteCounts& counts) {
 void count_local(const u64* addresses, Mask lanes, SiteCounts& counts) {
   u64 words[WARP_SIZE], values[WARP_SIZE];
   for (int lane : Lanes{lanes})
-    words[lane] = (LocalAddress::decode(addresses[lane]).offset / BANK_BYTES * WARP_SIZE + lane) * BANK_BYTES;
+    words[lane] =
+        (LocalAddress::decode(addresses[lane]).offset / BANK_BYTES * WARP_SIZE + lane) * BANK_BYTES;
   u32 rows = std::max<u32>(counts.width / BANK_BYTES, 1);
   counts.sectors += distinct(words, lanes, SECTOR_BYTES, values) * rows;
   counts.wavefronts += distinct(words, lanes, LINE_BYTES, values) * rows;
@@ -58,7 +61,8 @@ void Profile::count_global(const u64* addresses, Mask lanes, SiteCounts& counts)
   u32 sectors = distinct(addresses, lanes, SECTOR_BYTES, values);
   counts.sectors += sectors;
   for (u32 n = 0; n < sectors; ++n) {
-    u64 &bits = touched[counts.operation != Operation::READ][values[n] / 64], bit = u64{1} << values[n] % 64;
+    u64 &bits = touched[counts.operation != Operation::READ][values[n] / 64],
+        bit = u64{1} << values[n] % 64;
     counts.new_sectors += !(bits & bit);
     bits |= bit;
   }
@@ -72,7 +76,8 @@ void Profile::count_atomics(const Request& request, Mask lanes, u32 index) {
     if (counts.space == Space::SHARED && crowd.last_block != block) crowd = {};
     crowd.blocks += !crowd.atomics++ || crowd.last_block != block;
     crowd.last_block = block;
-    if (crowd.atomics > counts.hottest) counts.hottest = crowd.atomics, counts.hottest_blocks = crowd.blocks;
+    if (crowd.atomics > counts.hottest)
+      counts.hottest = crowd.atomics, counts.hottest_blocks = crowd.blocks;
   }
 }
 
@@ -82,12 +87,15 @@ void Profile::add_to_trace(const Request& request, Mask lanes) {
   for (int lane : Lanes{lanes}) {
     if (trace.size() == trace_limit) {
       // Half a block shows half a picture, so it stays only if there is nothing else.
-      while (machine->blocks_run > 1 && !trace.empty() && trace.back().block == block) trace.pop_back();
+      while (machine->blocks_run > 1 && !trace.empty() && trace.back().block == block)
+        trace.pop_back();
       trace_limit = 0;
       return;
     }
-    trace.push_back({request.addresses[lane], block, number, site_of(request.event), warp.block->barriers_passed,
-                     u16(warp.index * WARP_SIZE + request.actual(lane)), u8(request.bytes), request.operation});
+    trace.push_back({request.addresses[lane], block, number, site_of(request.event),
+                     warp.block->barriers_passed,
+                     u16(warp.index * WARP_SIZE + request.actual(lane)), u8(request.bytes),
+                     request.operation});
   }
 }
 
@@ -99,8 +107,11 @@ void Profile::record(const Request& request, Mask lanes, Space space) {
   u64 key = u64(site) << 16 | request.bytes << 8 | u32(request.operation) << 4 | u32(space);
   auto [entry, is_new] = site_indices.try_emplace(key, sites.size());
   if (is_new) {
-    sites.push_back({.address = addresses[first_lane(lanes)], .site = site, .operation = request.operation,
-                     .space = space, .width = u8(request.bytes)});
+    sites.push_back({.address = addresses[first_lane(lanes)],
+                     .site = site,
+                     .operation = request.operation,
+                     .space = space,
+                     .width = u8(request.bytes)});
     contention.emplace_back();
   }
   SiteCounts& counts = sites[entry->second];
@@ -109,9 +120,12 @@ void Profile::record(const Request& request, Mask lanes, Space space) {
   accesses += lane_count;
   counts.requests += 1;
   counts.lanes += lane_count;
-  counts.used_bytes += request.bytes * (space == Space::LOCAL ? lane_count : distinct(addresses, lanes, request.bytes, values));
+  counts.used_bytes +=
+      request.bytes *
+      (space == Space::LOCAL ? lane_count : distinct(addresses, lanes, request.bytes, values));
   if (space == Space::LOCAL) return count_local(addresses, lanes, counts);
-  space == Space::SHARED ? count_shared(addresses, lanes, counts) : count_global(addresses, lanes, counts);
+  space == Space::SHARED ? count_shared(addresses, lanes, counts)
+                         : count_global(addresses, lanes, counts);
   if (request.operation == Operation::ATOMIC) count_atomics(request, lanes, entry->second);
   if (trace_limit) add_to_trace(request, lanes);
 }

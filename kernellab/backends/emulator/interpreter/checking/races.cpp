@@ -34,19 +34,21 @@ Actor actor_of(Event event, const Warp& warp, std::string deed) {
 void explain_early_touch(Finding& finding, const Touch& touch, Event earlier, bool was_read) {
   const Window& window = touch.window;
   bool is_wgmma = machine->module.syntax_at(site_of(earlier)).opcode == "wgmma";
-  bool refills = touch.event() & ASYNCHRONOUS && touch.request.operation == Operation::WRITE && window.owner;
-  finding.actors[1].deed = text("%s it, and may not have finished",
-                                is_wgmma   ? "starts a wgmma that reads"
-                                : was_read ? "starts a copy from"
-                                           : "starts a copy into");
+  bool refills =
+      touch.event() & ASYNCHRONOUS && touch.request.operation == Operation::WRITE && window.owner;
+  finding.actors[1].deed =
+      text("%s it, and may not have finished", is_wgmma   ? "starts a wgmma that reads"
+                                               : was_read ? "starts a copy from"
+                                                          : "starts a copy into");
   if (refills && (was_read || agent_of(earlier) >= first_other_agent())) {
     finding.kind = "stage refilled too early";
     finding.advice = "Wait until every reader has finished with the stage before you refill it.";
     return;
   }
   finding.kind = "asynchronous copy in flight";
-  finding.advice = "The thread that starts it must wait for it (wait_group, or its mbarrier), and "
-                   "other threads need a barrier after that wait. __syncthreads() alone does not wait.";
+  finding.advice =
+      "The thread that starts it must wait for it (wait_group, or its mbarrier), and "
+      "other threads need a barrier after that wait. __syncthreads() alone does not wait.";
 }
 
 void explain_race(Finding& finding, const Touch& touch, Event earlier) {
@@ -54,20 +56,25 @@ void explain_race(Finding& finding, const Touch& touch, Event earlier) {
   auto [flag_read, flag_write] = block.last_flag;
   bool is_one_block = finding.actors[1].block == block.index;
   if (earlier & touch.event() & STRONG) {
-    finding.advice = is_one_block ? "Since Volta, volatile does not keep a warp in step: use __syncwarp()."
-                                  : "An atomic of block scope is not atomic to other blocks.";
-  } else if (!((earlier | touch.event()) & STRONG) && flag_write && time_of(flag_write) >= time_of(earlier)) {
+    finding.advice = is_one_block
+                         ? "Since Volta, volatile does not keep a warp in step: use __syncwarp()."
+                         : "An atomic of block scope is not atomic to other blocks.";
+  } else if (!((earlier | touch.event()) & STRONG) && flag_write &&
+             time_of(flag_write) >= time_of(earlier)) {
     bool is_released = covers(block.observed, block, earlier);
     finding.actors.push_back(actor_of(flag_read, touch.warp(), "reads a flag in between"));
-    finding.advice = is_released
-        ? "The hand-over has no acquire: read the flag with acquire order, or put a fence after the read."
-        : "The hand-over has no release that reaches the reader: put __threadfence() between the data "
-          "and the flag, or write the flag with release order.";
+    finding.advice = is_released ? "The hand-over has no acquire: read the flag with acquire "
+                                   "order, or put a fence after the read."
+                                 : "The hand-over has no release that reaches the reader: put "
+                                   "__threadfence() between the data "
+                                   "and the flag, or write the flag with release order.";
   } else if (is_one_block) {
-    finding.advice = "Put __syncthreads() between them (in one warp, __syncwarp()), or use an atomic.";
+    finding.advice =
+        "Put __syncthreads() between them (in one warp, __syncwarp()), or use an atomic.";
   } else {
-    finding.advice = "Blocks run in any order: use an atomic, a second launch, or __threadfence() "
-                     "before the atomic that announces the data.";
+    finding.advice =
+        "Blocks run in any order: use an atomic, a second launch, or __threadfence() "
+        "before the atomic that announces the data.";
   }
 }
 
@@ -79,13 +86,18 @@ void explain_race(Finding& finding, const Touch& touch, Event earlier) {
                                                      : "starts to read";
   Finding finding{"race",
                   {actor(request.step, request.actual(touch.lane), text("%s {}", verb)),
-                   actor_of(earlier, touch.warp(), text("%s it, and nothing orders the two", verb_for(operation)))},
-                  "", request.addresses[touch.lane], request.bytes};
+                   actor_of(earlier, touch.warp(),
+                            text("%s it, and nothing orders the two", verb_for(operation)))},
+                  "",
+                  request.addresses[touch.lane],
+                  request.bytes};
   if (earlier & ASYNCHRONOUS) {
     explain_early_touch(finding, touch, earlier, operation == Operation::READ);
-  } else if (touch.event() & ASYNCHRONOUS && is_write && touch.window.owner && operation == Operation::READ) {
+  } else if (touch.event() & ASYNCHRONOUS && is_write && touch.window.owner &&
+             operation == Operation::READ) {
     finding.kind = "stage refilled too early";
-    finding.advice = "Put a barrier between the last read of the stage and the copy that refills it.";
+    finding.advice =
+        "Put a barrier between the last read of the stage and the copy that refills it.";
   } else {
     explain_race(finding, touch, earlier);
   }
@@ -109,11 +121,13 @@ bool is_excused(const Touch& touch, Event earlier, Operation operation, const To
   bool is_read = touch.request.operation == Operation::READ;
   // A plain read that only gives a compare-and-swap loop its first guess.
   if (is_read && earlier & ATOMIC && sites[site_of(now)].precedes_compare_and_swap) return true;
-  if (operation == Operation::READ && now & ATOMIC && sites[site_of(earlier)].precedes_compare_and_swap)
+  if (operation == Operation::READ && now & ATOMIC &&
+      sites[site_of(earlier)].precedes_compare_and_swap)
     return true;
   // The thread reads what it wrote itself, as did others.
   if (is_read && earlier & UNANIMOUS) {
-    auto recent = touch.warp().recent_stores[site_of(earlier) % std::size(touch.warp().recent_stores)];
+    auto recent =
+        touch.warp().recent_stores[site_of(earlier) % std::size(touch.warp().recent_stores)];
     if (recent.site == site_of(earlier) && recent.lanes & lane_bit(touch.lane)) return true;
   }
   // A flag or counter, which a thread that has seen its last value may read or reset plainly.
@@ -134,7 +148,8 @@ bool is_excused(const Touch& touch, Event earlier, Operation operation, const To
   if (is_excused(touch, earlier, operation, touches)) return false;
   const char* host = window.host + (touch.request.addresses[touch.lane] - window.start);
   if (data && !std::memcmp(host, data, touch.request.bytes)) return true;
-  report(touch, earlier, operation == Operation::WRITE && earlier & ATOMIC ? Operation::ATOMIC : operation);
+  report(touch, earlier,
+         operation == Operation::WRITE && earlier & ATOMIC ? Operation::ATOMIC : operation);
 }
 
 template <Operation operation>
@@ -153,7 +168,8 @@ Mask track_each(const Request& request, const Window& window, Mask lanes, const 
     u64 offset = request.addresses[lane] + to_offset;
     Page& page = window.pages[offset >> PAGE_SHIFT];
     if (!page.writes || shift < page.cell_shift || (needs_touches && !page.touches)) [[unlikely]]
-      (window.owner ? machine->shared_shadow : machine->global_shadow).prepare(page, shift, needs_touches);
+      (window.owner ? machine->shared_shadow : machine->global_shadow)
+          .prepare(page, shift, needs_touches);
     Event now = request.event_of(lane);
     const char* own = operation == Operation::WRITE ? data + lane * bytes : nullptr;
     auto is_settled = [&](Event earlier) {
@@ -170,7 +186,8 @@ Mask track_each(const Request& request, const Window& window, Mask lanes, const 
       bool is_unanimous = check(write, Operation::WRITE);
       if (touches) check(touches->strong_write, Operation::WRITE);
       if (is_read) {
-        if ((write & ~ASYNCHRONOUS) < stale && touches->strong_write < stale) unwritten |= lane_bit(lane);
+        if ((write & ~ASYNCHRONOUS) < stale && touches->strong_write < stale)
+          unwritten |= lane_bit(lane);
         Event earliest = touches->reads[0];
         touches->reads[!is_settled(earliest) && (earliest & ~ASYNCHRONOUS) >= stale] = now;
       } else if (touches) {
@@ -189,7 +206,9 @@ Mask track_each(const Request& request, const Window& window, Mask lanes, const 
     }
     if (operation != Operation::WRITE) continue;
     char* host = window.host + (request.addresses[lane] - window.start);
-    bytes == 4 ? std::memcpy(host, own, 4) : bytes == 16 ? std::memcpy(host, own, 16) : std::memcpy(host, own, bytes);
+    bytes == 4    ? std::memcpy(host, own, 4)
+    : bytes == 16 ? std::memcpy(host, own, 16)
+                  : std::memcpy(host, own, bytes);
   }
   return unwritten;
 }
@@ -214,9 +233,9 @@ bool is_written(const Block& block, u64 offset) {
 bool has_read(const Block& block, u64 offset, u32 thread) {
   const Page& page = block.pages[offset >> PAGE_SHIFT];
   if (!page.touches) return false;
-  return std::ranges::any_of(page.touches[offset % PAGE_BYTES >> page.cell_shift].reads, [&](Event read) {
-    return agent_of(read) == thread && time_of(read) >= block.start_time;
-  });
+  return std::ranges::any_of(
+      page.touches[offset % PAGE_BYTES >> page.cell_shift].reads,
+      [&](Event read) { return agent_of(read) == thread && time_of(read) >= block.start_time; });
 }
 
 }  // namespace ptx

@@ -14,11 +14,10 @@ Finding describe(const Step& step, Unset unset, const char* use) {
   switch (origin.cause) {
     case Cause::NEVER_SET:
       deed = "uses a variable that was never set";
-      finding.advice = "Give it a first value. On a GPU it holds whatever its register held before.";
+      finding.advice =
+          "Give it a first value. On a GPU it holds whatever its register held before.";
       break;
-    case Cause::NO_RESULT:
-      deed = "ends a function without returning a value that was set";
-      break;
+    case Cause::NO_RESULT: deed = "ends a function without returning a value that was set"; break;
     case Cause::UNWRITTEN_SHARED:
       finding.kind = "uninitialised shared memory";
       deed = "reads {}, which no thread of the block has written";
@@ -26,8 +25,9 @@ Finding describe(const Step& step, Unset unset, const char* use) {
       break;
     case Cause::ABSENT_LANE:
       finding.kind = "shuffle from an absent lane";
-      deed = text("shuffles from lane %d, which %s", int(detail % WARP_SIZE),
-                  detail < WARP_SIZE ? "has exited, or was never in the block" : "is outside the mask");
+      deed = text(
+          "shuffles from lane %d, which %s", int(detail % WARP_SIZE),
+          detail < WARP_SIZE ? "has exited, or was never in the block" : "is outside the mask");
       finding.advice = "Keep every lane in the shuffle, and give the idle ones a neutral value.";
       break;
     case Cause::IN_FLIGHT:

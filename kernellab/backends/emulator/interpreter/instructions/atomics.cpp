@@ -7,11 +7,9 @@ namespace ptx {
 
 namespace {
 
-
-
 struct Atomic {
   Update update;
-  
+
   u8 count;
   bool returns;
   Semantics semantics;
@@ -44,10 +42,13 @@ void change_lane(Step& step, int lane, char* bytes) {
 void run_atomic(Step& step) {
   const Atomic& atomic = closure_of<Atomic>(step);
   for (int n = 1; n < step.instruction->source_count; ++n)
-    if (Unset value = step.unset(n); value.lanes) report_use(step, value, "passes the result to an atomic");
-  Request request(step, Operation::ATOMIC, step.source<u64>(0).slots, step.active, atomic.bytes(), atomic.semantics);
+    if (Unset value = step.unset(n); value.lanes)
+      report_use(step, value, "passes the result to an atomic");
+  Request request(step, Operation::ATOMIC, step.source<u64>(0).slots, step.active, atomic.bytes(),
+                  atomic.semantics);
   Unset found = update(request, change_lane);
-  if (found.lanes && atomic.update.kind != Update::EXCH) report_use(step, found, "updates it in place");
+  if (found.lanes && atomic.update.kind != Update::EXCH)
+    report_use(step, found, "updates it in place");
 }
 
 void decode_atomic(Statement& s) {
@@ -59,7 +60,9 @@ void decode_atomic(Statement& s) {
   Update::Kind change = Update::take_kind(s);
   int count = 1 << (1 + s.take_one_of({"v2", "v4", "v8"}));
   Type type = s.take_type();
-  if (change == Update::NONE || type.bits < 16 || s.element_count(returns + 1) != count || count * type.bytes() > 16) return;
+  if (change == Update::NONE || type.bits < 16 || s.element_count(returns + 1) != count ||
+      count * type.bytes() > 16)
+    return;
   if (type.kind == Type::FLOAT && change != Update::ADD) return;
   if (returns) s.write(0, type);
   s.read_address(returns, space);
@@ -71,17 +74,23 @@ void decode_atomic(Statement& s) {
 }
 
 void decode_fence(Statement& s) {
-  // Copies take effect at once here, so only their waits matter, and not the fences between proxies.
+  // Copies take effect at once here, so only their waits matter, and not the fences between
+  // proxies.
   if (s.has("proxy") || s.has("mbarrier_init")) {
     s.decoding.modifiers.clear();
     return s.emit([](Step&) {});
   }
   s.take_one_of({"sc", "acq_rel", "acquire", "release"}), s.take_prefixed("sync_restrict");
   int scope = s.take_one_of({"cta", "cluster", "gpu", "gl", "sys"});
-  if (scope >= 0) s.emit([reach = Reach(smaller(scope, 2))](Step& step) { fence(*step.warp, step.active, reach); });
+  if (scope >= 0)
+    s.emit(
+        [reach = Reach(smaller(scope, 2))](Step& step) { fence(*step.warp, step.active, reach); });
 }
 
-const Family atomics{{"atom", decode_atomic}, {"red", decode_atomic}, {"fence", decode_fence}, {"membar", decode_fence}};
+const Family atomics{{"atom", decode_atomic},
+                     {"red", decode_atomic},
+                     {"fence", decode_fence},
+                     {"membar", decode_fence}};
 
 }  // namespace
 

@@ -7,7 +7,8 @@ namespace ptx {
 
 namespace {
 
-constexpr const char* SAME_BARRIER = "Every thread that has not returned must reach the same __syncthreads().";
+constexpr const char* SAME_BARRIER =
+    "Every thread that has not returned must reach the same __syncthreads().";
 
 enum class Tally : s8 { NONE = -1, COUNT, ALL, ANY };
 
@@ -27,12 +28,15 @@ std::vector<const StatementSyntax*> path_to(u32 site) {
 
 // The optimiser makes copies of a barrier, so they are told apart by their place in the source.
 bool is_same_place(u32 a, u32 b) {
-  return a == b || std::ranges::equal(path_to(a), path_to(b), {}, &StatementSyntax::location, &StatementSyntax::location);
+  return a == b || std::ranges::equal(path_to(a), path_to(b), {}, &StatementSyntax::location,
+                                      &StatementSyntax::location);
 }
 
-void check_same_barrier(const Warp& first_warp, const BarrierArrival& first, const Warp& warp, const BarrierArrival& arrival) {
+void check_same_barrier(const Warp& first_warp, const BarrierArrival& first, const Warp& warp,
+                        const BarrierArrival& arrival) {
   bool must_be_one = first.is_syncthreads && arrival.is_syncthreads;
-  if (first.barrier == arrival.barrier && (!must_be_one || is_same_place(first.site, arrival.site))) return;
+  if (first.barrier == arrival.barrier && (!must_be_one || is_same_place(first.site, arrival.site)))
+    return;
   throw Finding{"divergent barrier",
                 {actor(first_warp, first_lane(first.lanes), first.site, "waits at a barrier"),
                  actor(warp, first_lane(arrival.lanes), arrival.site, "waits at another")},
@@ -67,7 +71,9 @@ void move_on(Warp& warp, const Barrier& barrier) {
     strand->state = Strand::READY;
     if (!instruction.destination_count) continue;
     Tally tally = reinterpret_cast<const BarrierForm*>(instruction.closure)->tally;
-    u32 result = tally == Tally::COUNT ? barrier.votes : tally == Tally::ALL ? barrier.votes == barrier.voters : barrier.votes > 0;
+    u32 result = tally == Tally::COUNT ? barrier.votes
+                 : tally == Tally::ALL ? barrier.votes == barrier.voters
+                                       : barrier.votes > 0;
     Operand destination = instruction.destinations[0];
     for (int lane : Lanes{strand->lanes}) strand->frame->rows[destination.row].slots[lane] = result;
     strand->frame->states[destination.state].assign(strand->lanes, {});
@@ -79,17 +85,24 @@ void move_on(Warp& warp, const Barrier& barrier) {
 void settle(Block& block, Barrier& barrier) {
   bool is_everyone = barrier.waiting == block.live_warps;
   bool is_for_all = !barrier.threads || barrier.threads == machine->warps_per_block * WARP_SIZE;
-  if (!(is_for_all && is_everyone) && (!barrier.threads || barrier.arrivals * WARP_SIZE < barrier.threads)) return;
+  if (!(is_for_all && is_everyone) &&
+      (!barrier.threads || barrier.arrivals * WARP_SIZE < barrier.threads))
+    return;
   if (is_everyone && block.suspicion) throw *block.suspicion;
-  const Warp& first = block.warps[first_lane(barrier.waiting | 1u << (machine->warps_per_block - 1))];
-  for (int index : Lanes{barrier.waiting}) check_same_barrier(first, first.arrival, block.warps[index], block.warps[index].arrival);
+  const Warp& first =
+      block.warps[first_lane(barrier.waiting | 1u << (machine->warps_per_block - 1))];
+  for (int index : Lanes{barrier.waiting})
+    check_same_barrier(first, first.arrival, block.warps[index], block.warps[index].arrival);
   if (is_everyone) {
-    if (first.arrival.is_syncthreads && machine->module.syntax.is_debug) check_none_went_round(block, first);
+    if (first.arrival.is_syncthreads && machine->module.syntax.is_debug)
+      check_none_went_round(block, first);
     meet(block);
     ++block.barriers_passed;
   } else {
-    for (int index : Lanes{barrier.waiting}) absorb(barrier.known, view_of(block.warps[index], block.warps[index].alive), block.index);
-    for (int index : Lanes{barrier.waiting}) acquire(block.warps[index], block.warps[index].alive, barrier.known);
+    for (int index : Lanes{barrier.waiting})
+      absorb(barrier.known, view_of(block.warps[index], block.warps[index].alive), block.index);
+    for (int index : Lanes{barrier.waiting})
+      acquire(block.warps[index], block.warps[index].alive, barrier.known);
   }
   for (int index : Lanes{barrier.waiting}) move_on(block.warps[index], barrier);
   barrier = {};
@@ -101,9 +114,19 @@ void reach_barrier(Step& step) {
   const BarrierForm& form = closure_of<BarrierForm>(step);
   Warp& warp = *step.warp;
   int lane = first_lane(step.active);
-  BarrierArrival arrival{step.source<u32>(0)[lane], step.source<u32>(1)[lane], form.waits, form.is_syncthreads, step.active, 0, site_of(step)};
+  BarrierArrival arrival{step.source<u32>(0)[lane],
+                         step.source<u32>(1)[lane],
+                         form.waits,
+                         form.is_syncthreads,
+                         step.active,
+                         0,
+                         site_of(step)};
   if (arrival.barrier >= std::size(warp.block->barriers) || arrival.threads % WARP_SIZE)
-    step.fault(lane, text("names barrier %u for %u threads, but barriers go up to 15 and count whole warps", arrival.barrier, arrival.threads).c_str());
+    step.fault(
+        lane,
+        text("names barrier %u for %u threads, but barriers go up to 15 and count whole warps",
+             arrival.barrier, arrival.threads)
+            .c_str());
   if (form.tally != Tally::NONE) arrival.votes = true_lanes(step.source<bool>(2)) & step.active;
   if (warp.arrival.lanes) check_same_barrier(warp, warp.arrival, warp, arrival);
   arrival.lanes |= warp.arrival.lanes;
@@ -126,14 +149,17 @@ void decode_barrier(Statement& s) {
   s.read<u32>(id);
   has_count ? s.read<u32>(id + 1) : s.read_constant(0, Type::of<u32>());
   if (mode == REDUCE) s.read<bool>(s.operand_count() - 1);
-  form.is_syncthreads = !has_count && s.is_immediate(id) && !s.immediate(id) && (is_aligned || s.decoding.module.syntax.is_debug);
+  form.is_syncthreads = !has_count && s.is_immediate(id) && !s.immediate(id) &&
+                        (is_aligned || s.decoding.module.syntax.is_debug);
   emit_control(s, [form](Step& step) { (void)form, reach_barrier(step); });
 }
 
 void arrive_in_cluster(Step& step) {
   Warp& warp = *step.warp;
   Cluster& cluster = *warp.block->cluster;
-  if (warp.cluster_phase > cluster.phase) step.fault(first_lane(step.active), "arrives at the cluster's barrier twice, with no wait between");
+  if (warp.cluster_phase > cluster.phase)
+    step.fault(first_lane(step.active),
+               "arrives at the cluster's barrier twice, with no wait between");
   warp.cluster_phase = cluster.phase + 1;
   absorb(warp.block->cluster_arrivals, view_of(warp, step.active), warp.block->index);
   ++cluster.arrived_warps;
@@ -154,11 +180,13 @@ void wait_in_cluster(Step& step) {
 void decode_cluster_barrier(Statement& s) {
   if (!s.take("cluster")) return;
   s.take("aligned"), s.take_one_of({"release", "relaxed", "acquire"});
-  if (s.take("arrive")) s.emit([](Step& step) { arrive_in_cluster(step); }, Flow::ANY, Meeting::WARP);
+  if (s.take("arrive"))
+    s.emit([](Step& step) { arrive_in_cluster(step); }, Flow::ANY, Meeting::WARP);
   else if (s.take("wait")) emit_control(s, [](Step& step) { wait_in_cluster(step); });
 }
 
-const Family barriers{{"bar", decode_barrier}, {"barrier", decode_barrier}, {"barrier", decode_cluster_barrier}};
+const Family barriers{
+    {"bar", decode_barrier}, {"barrier", decode_barrier}, {"barrier", decode_cluster_barrier}};
 
 }  // namespace
 
@@ -194,7 +222,8 @@ void settle_barrier(Cluster& cluster) {
   machine->barriers += cluster.blocks.size();
   for (Block* block : cluster.blocks) {
     block->cluster_known = nullptr;
-    for (Block* other : cluster.blocks) absorb(block->cluster_known, other->cluster_arrivals, block->index);
+    for (Block* other : cluster.blocks)
+      absorb(block->cluster_known, other->cluster_arrivals, block->index);
     for (Warp& warp : block->warps)
       for (Strand* strand = warp.strands; strand < warp.strands + warp.strand_count; ++strand)
         if (strand->state == Strand::AT_CLUSTER_BARRIER) strand->state = Strand::READY;
@@ -208,14 +237,19 @@ void report_barrier_deadlock(const Cluster& cluster) {
     for (int index : Lanes{block->live_warps}) {
       const Warp& warp = block->warps[index];
       check_no_lane_is_stuck(warp);
-      for (const Strand* strand = warp.strands; strand < warp.strands + warp.strand_count; ++strand) {
+      for (const Strand* strand = warp.strands; strand < warp.strands + warp.strand_count;
+           ++strand) {
         const Barrier& barrier = block->barriers[warp.arrival.barrier];
-        u32 wanted = warp.arrival.threads ? warp.arrival.threads : std::popcount(block->live_warps) * WARP_SIZE;
-        Actor waiter = actor(warp, *strand, ALL_LANES,
-                             strand->state == Strand::AT_CLUSTER_BARRIER
-                                 ? "waits at the cluster's barrier"
-                                 : text("waits at barrier %u for %u threads, of which %u have come", warp.arrival.barrier, wanted, barrier.arrivals * WARP_SIZE));
-        if (!std::ranges::count(finding.actors, waiter.site, &Actor::site)) finding.actors.push_back(waiter);
+        u32 wanted = warp.arrival.threads ? warp.arrival.threads
+                                          : std::popcount(block->live_warps) * WARP_SIZE;
+        Actor waiter =
+            actor(warp, *strand, ALL_LANES,
+                  strand->state == Strand::AT_CLUSTER_BARRIER
+                      ? "waits at the cluster's barrier"
+                      : text("waits at barrier %u for %u threads, of which %u have come",
+                             warp.arrival.barrier, wanted, barrier.arrivals * WARP_SIZE));
+        if (!std::ranges::count(finding.actors, waiter.site, &Actor::site))
+          finding.actors.push_back(waiter);
       }
     }
   }

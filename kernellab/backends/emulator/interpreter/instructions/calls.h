@@ -14,7 +14,8 @@ struct Call {
   LocalObject result;
 };
 
-// The handler for a function that the driver would supply, such as `vprintf`. Null if there is none.
+// The handler for a function that the driver would supply, such as `vprintf`. Null if there is
+// none.
 Handler library_function(Name name, u32 argument_count);
 
 template <class Run> void emit_control(Statement& s, Run run) {

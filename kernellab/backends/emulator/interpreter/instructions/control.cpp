@@ -36,20 +36,24 @@ void decode_brx(Statement& s) {
   emit_control(s, [table = tables.size() - 1](Step& step) {
     part_by_value<u32>(step, [&](u32 index, Strand& strand) {
       const Function& function = *strand.frame->function;
-      if (index >= function.jump_tables[table].size()) step.fault(first_lane(strand.lanes), "jumps past the end of a table");
+      if (index >= function.jump_tables[table].size())
+        step.fault(first_lane(strand.lanes), "jumps past the end of a table");
       strand.next = &function.code[function.jump_tables[table][index]];
     });
   });
 }
 
-void copy_parameter(Warp& warp, Mask lanes, const Frame& from, LocalObject source, const Frame& to, LocalObject target) {
+void copy_parameter(Warp& warp, Mask lanes, const Frame& from, LocalObject source, const Frame& to,
+                    LocalObject target) {
   u32 start = from.local_start + source.start, end = to.local_start + target.start;
   u32 bytes = std::min(source.bytes, target.bytes);
   for (int lane : Lanes{lanes}) {
     char* stack = warp.stack(lane);
-    bytes == 4 ? std::memcpy(stack + end, stack + start, 4) : std::memcpy(stack + end, stack + start, bytes);
+    bytes == 4 ? std::memcpy(stack + end, stack + start, 4)
+               : std::memcpy(stack + end, stack + start, bytes);
   }
-  for (u32 n = 0; n < bytes; ++n) warp.stack_states[end + n].assign(lanes, warp.stack_states[start + n]);
+  for (u32 n = 0; n < bytes; ++n)
+    warp.stack_states[end + n].assign(lanes, warp.stack_states[start + n]);
 }
 
 void enter(Step& step, Strand& strand, const Function& callee) {
@@ -59,7 +63,8 @@ void enter(Step& step, Strand& strand, const Function& callee) {
   frame.call = step.instruction;
   frame.site = site_of(caller, *step.instruction);
   for (u32 n = 0; n < std::min<size_t>(call.argument_count, callee.parameters.size()); ++n)
-    copy_parameter(*step.warp, strand.lanes, caller, call.arguments[n], frame, callee.parameters[n]);
+    copy_parameter(*step.warp, strand.lanes, caller, call.arguments[n], frame,
+                   callee.parameters[n]);
   strand.frame = &frame;
   strand.next = callee.code.data();
 }
@@ -67,7 +72,9 @@ void enter(Step& step, Strand& strand, const Function& callee) {
 void call_by_pointer(Step& step) {
   part_by_value<u64>(step, [&](u64 address, Strand& strand) {
     const Function* callee = machine->module.function_at(address);
-    if (!callee) step.fault(first_lane(strand.lanes), text("calls address %#lx, which is no function", address).c_str());
+    if (!callee)
+      step.fault(first_lane(strand.lanes),
+                 text("calls address %#lx, which is no function", address).c_str());
     enter(step, strand, *callee);
   });
 }
@@ -85,8 +92,9 @@ void decode_call(Statement& s) {
   std::vector<LocalObject> arguments{{}};
   if (target + 1 < operands.size() && operands[target + 1].bracket)
     for (const Term& term : operands[target + 1].terms) arguments.push_back(object_of(term));
-  Call call{decoding.module.function_named(name.name), decoding.module.keep(arguments.data(), arguments.size()) + 1,
-            u32(arguments.size() - 1), target && s.element_count(0) ? object_of(decoding.term(0)) : LocalObject{}};
+  Call call{decoding.module.function_named(name.name),
+            decoding.module.keep(arguments.data(), arguments.size()) + 1, u32(arguments.size() - 1),
+            target && s.element_count(0) ? object_of(decoding.term(0)) : LocalObject{}};
   Instruction& main = decoding.main;
   std::memcpy(main.closure, &call, sizeof call);
   main.control = Control::OTHER;
@@ -94,7 +102,9 @@ void decode_call(Statement& s) {
     s.read<u64>(target);
     main.handler = call_by_pointer;
   } else if ((decoding.facts().callee = call.callee)) {
-    main.handler = [](Step& step) { enter(step, take_active(step), *closure_of<Call>(step).callee); };
+    main.handler = [](Step& step) {
+      enter(step, take_active(step), *closure_of<Call>(step).callee);
+    };
   } else {
     main.handler = library_function(name.name, call.argument_count);
     main.control = Control::NONE;
@@ -107,7 +117,8 @@ void leave(Step& step) {
   if (!frame.caller) return exit_lanes(*step.warp, strand);
   const Call& call = *reinterpret_cast<const Call*>(frame.call->closure);
   if (!frame.function->results.empty())
-    copy_parameter(*step.warp, strand.lanes, frame, frame.function->results[0], *frame.caller, call.result);
+    copy_parameter(*step.warp, strand.lanes, frame, frame.function->results[0], *frame.caller,
+                   call.result);
   strand.frame = frame.caller;
   strand.next = frame.call + 1;
   if (!(frame.lanes &= ~strand.lanes)) machine->close_frame(&frame);
@@ -142,13 +153,13 @@ void decode_createpolicy(Statement& s) {
 }
 
 const Family control{
-    {"bra", decode_bra},         {"brx", decode_brx},
-    {"call", decode_call},       {"ret", decode_ret},
-    {"exit", decode_exit},       {"trap", decode_trap},
-    {"brkpt", decode_trap},      {"nanosleep", decode_nanosleep},
-    {"prefetch", decode_advice}, {"prefetchu", decode_advice},
-    {"discard", decode_advice},  {"applypriority", decode_advice},
-    {"pmevent", decode_advice},  {"griddepcontrol", decode_advice},
+    {"bra", decode_bra},           {"brx", decode_brx},
+    {"call", decode_call},         {"ret", decode_ret},
+    {"exit", decode_exit},         {"trap", decode_trap},
+    {"brkpt", decode_trap},        {"nanosleep", decode_nanosleep},
+    {"prefetch", decode_advice},   {"prefetchu", decode_advice},
+    {"discard", decode_advice},    {"applypriority", decode_advice},
+    {"pmevent", decode_advice},    {"griddepcontrol", decode_advice},
     {"setmaxnreg", decode_advice}, {"createpolicy", decode_createpolicy},
 };
 

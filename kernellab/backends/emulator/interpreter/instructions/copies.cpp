@@ -20,9 +20,11 @@ u32 queue_agent(const Step& step, const Warp& warp, int lane, Queue queue) {
 }
 
 // A range of bytes, as requests of aligned pieces.
-template <class Move> void in_pieces(Step& step, const Transfer& transfer, Operation operation, u64 address, u32 bytes, Move move) {
+template <class Move> void in_pieces(Step& step, const Transfer& transfer, Operation operation,
+                                     u64 address, u32 bytes, Move move) {
   for (u32 done = 0; done < bytes;) {
-    u32 piece = std::min(1u << std::countr_zero((address + done) | MAX_PIECE_BYTES), std::bit_floor(bytes - done));
+    u32 piece = std::min(1u << std::countr_zero((address + done) | MAX_PIECE_BYTES),
+                         std::bit_floor(bytes - done));
     u32 count = piece == MAX_PIECE_BYTES ? std::min<u32>((bytes - done) / piece, WARP_SIZE) : 1;
     u64 addresses[WARP_SIZE];
     for (u32 n = 0; n < WARP_SIZE; ++n) addresses[n] = address + done + n * piece;
@@ -41,12 +43,16 @@ void copy(Step& step, u32 bytes, bool is_predicate) {
   Mask whole = 0;
   for (int lane : Lanes{step.active}) {
     u32 given = step.source<u32>(2)[lane], read = is_predicate ? !given * bytes : given;
-    if (read > bytes) step.fault(lane, text("copies %u bytes into a place for %u", read, bytes).c_str());
+    if (read > bytes)
+      step.fault(lane, text("copies %u bytes into a place for %u", read, bytes).c_str());
     if (read == bytes) whole |= lane_bit(lane);
-    else if (read) step.read(step.begin_transfer(lane, Queue::COPY), sources[lane], read, data + lane * bytes);
+    else if (read)
+      step.read(step.begin_transfer(lane, Queue::COPY), sources[lane], read, data + lane * bytes);
   }
-  if (Unset address = step.unset(1).only(whole); address.lanes) report_use(step, address, "makes an address of the result");
-  Request from(step, Operation::READ, sources, whole, bytes), to(step, Operation::WRITE, step.source<u64>(0).slots, step.active, bytes);
+  if (Unset address = step.unset(1).only(whole); address.lanes)
+    report_use(step, address, "makes an address of the result");
+  Request from(step, Operation::READ, sources, whole, bytes),
+      to(step, Operation::WRITE, step.source<u64>(0).slots, step.active, bytes);
   from.event = to.event = step.begin_transfer(0, Queue::COPY).event;
   Unset unset;
   load(from, data, &unset, 1);
@@ -54,7 +60,9 @@ void copy(Step& step, u32 bytes, bool is_predicate) {
 }
 
 void decode_copy(Statement& s) {
-  if (!s.take("async") || !(s.has("ca") || s.has("cg")) || s.take_space() != Space::SHARED || s.take_space() != Space::GLOBAL) return;
+  if (!s.take("async") || !(s.has("ca") || s.has("cg")) || s.take_space() != Space::SHARED ||
+      s.take_space() != Space::GLOBAL)
+    return;
   int operands = s.operand_count() - take_cache_hints(s);
   u32 bytes = s.immediate(2);
   if (bytes != 4 && bytes != 8 && bytes != 16) return;
@@ -62,13 +70,16 @@ void decode_copy(Statement& s) {
   s.read_address(1, Space::GLOBAL);
   s.read<u32>(operands > 3 ? 3 : 2);
   Symbol symbol{};
-  if (operands > 3) s.decoding.function.syntax->find(s.decoding.term(3).name, s.decoding.syntax->scope, symbol);
-  s.emit([bytes, is_predicate = symbol.bits == 1](Step& step) { copy(step, bytes, is_predicate); }, Flow::CUSTOM);
+  if (operands > 3)
+    s.decoding.function.syntax->find(s.decoding.term(3).name, s.decoding.syntax->scope, symbol);
+  s.emit([bytes, is_predicate = symbol.bits == 1](Step& step) { copy(step, bytes, is_predicate); },
+         Flow::CUSTOM);
 }
 
 void commit(Step& step, Queue queue) {
   std::vector<Commit>& commits = step.warp->commits[int(queue)];
-  if (commits.size() == 2 * KEPT_COMMITS && queue != Queue::WGMMA) commits.erase(commits.begin(), commits.end() - KEPT_COMMITS);
+  if (commits.size() == 2 * KEPT_COMMITS && queue != Queue::WGMMA)
+    commits.erase(commits.begin(), commits.end() - KEPT_COMMITS);
   commits.push_back({step.active, machine->tick()});
   machine->has_worked = true;
 }
@@ -85,7 +96,9 @@ void wait_for_copies(Step& step, Queue queue, u32 left_running) {
     if (queue == Queue::COPY) {
       warp.copied_before[lane] = std::max(warp.copied_before[lane], done->time);
       warp.untold_copies |= lane_bit(lane);
-    } else if (auto agent = warp.block->queue_agents.find((warp.index * WARP_SIZE + lane) * 4 + u32(queue)); agent != warp.block->queue_agents.end()) {
+    } else if (auto agent =
+                   warp.block->queue_agents.find((warp.index * WARP_SIZE + lane) * 4 + u32(queue));
+               agent != warp.block->queue_agents.end()) {
       Known finished = std::make_shared<Knowledge>(Knowledge{warp.block->index});
       finished->learn(agent->second, done->time);
       acquire(warp, lane_bit(lane), finished);
@@ -103,7 +116,8 @@ void wait_for_wgmma(Step& step, u32 left_running) {
     size_t group = own.size() - left_running - 1;
     Known finished = std::make_shared<Knowledge>(Knowledge{block.index});
     u32 first = warp.index / WARPS_IN_GROUP * WARPS_IN_GROUP;
-    for (u32 index = first; index < std::min(first + WARPS_IN_GROUP, machine->warps_per_block); ++index) {
+    for (u32 index = first; index < std::min(first + WARPS_IN_GROUP, machine->warps_per_block);
+         ++index) {
       const Warp& peer = block.warps[index];
       const std::vector<Commit>& theirs = peer.commits[int(Queue::WGMMA)];
       if (group < theirs.size()) {
@@ -124,15 +138,19 @@ void decode_copy_group(Statement& s) {
   Queue queue = s.take("bulk") ? Queue::BULK : Queue::COPY;
   s.take("read");
   if (s.take("commit_group")) s.emit([=](Step& step) { commit(step, queue); });
-  else if (s.take("wait_all")) s.emit([=](Step& step) { commit(step, queue), wait_for_copies(step, queue, 0); });
-  else if (s.take("wait_group")) s.emit([=, left = u32(s.immediate(0))](Step& step) { wait_for_copies(step, queue, left); });
+  else if (s.take("wait_all"))
+    s.emit([=](Step& step) { commit(step, queue), wait_for_copies(step, queue, 0); });
+  else if (s.take("wait_group"))
+    s.emit([=, left = u32(s.immediate(0))](Step& step) { wait_for_copies(step, queue, left); });
 }
 
 void decode_wgmma_group(Statement& s) {
   if (!s.take("sync") || !s.take("aligned")) return;
   if (s.take("fence")) s.emit([](Step&) {}, Flow::ANY, Meeting::WARP);
-  else if (s.take("commit_group")) s.emit([](Step& step) { commit(step, Queue::WGMMA); }, Flow::ANY, Meeting::WARP);
-  else if (s.take("wait_group")) emit_control(s, [left = u32(s.immediate(0))](Step& step) { wait_for_wgmma(step, left); });
+  else if (s.take("commit_group"))
+    s.emit([](Step& step) { commit(step, Queue::WGMMA); }, Flow::ANY, Meeting::WARP);
+  else if (s.take("wait_group"))
+    emit_control(s, [left = u32(s.immediate(0))](Step& step) { wait_for_wgmma(step, left); });
 }
 
 const Family copies{{"cp", decode_copy}, {"cp", decode_copy_group}, {"wgmma", decode_wgmma_group}};
@@ -147,21 +165,26 @@ u32 add_agent(const Step& step, Block& block) {
 }
 
 Transfer Step::begin_transfer(int lane, Queue queue) {
-  return {lane, ASYNCHRONOUS | event_at(machine->clock, site_of(*this), queue_agent(*this, *warp, lane, queue)), 0};
+  return {lane,
+          ASYNCHRONOUS |
+              event_at(machine->clock, site_of(*this), queue_agent(*this, *warp, lane, queue)),
+          0};
 }
 
 void Step::read(const Transfer& transfer, u64 address, u32 bytes, void* data) {
-  in_pieces(*this, transfer, Operation::READ, address, bytes, [&](const Request& request, u32 done) {
-    Unset unset;
-    ptx::load(request, static_cast<char*>(data) + done, &unset, 1);
-  });
+  in_pieces(*this, transfer, Operation::READ, address, bytes,
+            [&](const Request& request, u32 done) {
+              Unset unset;
+              ptx::load(request, static_cast<char*>(data) + done, &unset, 1);
+            });
 }
 
 void Step::write(const Transfer& transfer, u64 address, u32 bytes, const void* data) {
-  in_pieces(*this, transfer, Operation::WRITE, address, bytes, [&](const Request& request, u32 done) {
-    Unset unset;
-    ptx::store(request, static_cast<const char*>(data) + done, &unset, 1);
-  });
+  in_pieces(*this, transfer, Operation::WRITE, address, bytes,
+            [&](const Request& request, u32 done) {
+              Unset unset;
+              ptx::store(request, static_cast<const char*>(data) + done, &unset, 1);
+            });
 }
 
 }  // namespace ptx

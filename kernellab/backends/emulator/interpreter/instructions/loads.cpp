@@ -31,9 +31,9 @@ struct Shape {
       for (int element = 0; element < count; ++element, data += sizeof(T)) {
         Destination<T> to = step.destination<T>(element);
         if (stride)
-          for (int lane = 0; lane < WARP_SIZE; ++lane) to.set(lane, *reinterpret_cast<const T*>(data + lane * stride));
-        else
-          std::fill_n(to.slots, WARP_SIZE, Slot<T>(*reinterpret_cast<const T*>(data)));
+          for (int lane = 0; lane < WARP_SIZE; ++lane)
+            to.set(lane, *reinterpret_cast<const T*>(data + lane * stride));
+        else std::fill_n(to.slots, WARP_SIZE, Slot<T>(*reinterpret_cast<const T*>(data)));
       }
     });
   }
@@ -42,7 +42,8 @@ struct Shape {
     with_element([&]<class T>(T) {
       for (int element = 0; element < count; ++element, data += sizeof(T)) {
         Source<T> from = step.source<T>(element);
-        for (int lane : Lanes{step.active}) *reinterpret_cast<T*>(data + lane * stride) = from[lane];
+        for (int lane : Lanes{step.active})
+          *reinterpret_cast<T*>(data + lane * stride) = from[lane];
       }
     });
   }
@@ -52,7 +53,8 @@ struct Shape {
 Shape bind_values(Statement& s, int operand, int (Statement::*bind)(int, Type)) {
   int count = 1 << (1 + s.take_one_of({"v2", "v4", "v8"}));
   Type type = s.take_type();
-  if (type.bits < 8 || s.element_count(operand) != count || count * type.bytes() > MAX_LANE_BYTES) throw Mismatch{};
+  if (type.bits < 8 || s.element_count(operand) != count || count * type.bytes() > MAX_LANE_BYTES)
+    throw Mismatch{};
   (s.*bind)(operand, type);
   if (type.bits == 128) return {u8(2 * count), 8, false};
   return {u8(count), u8(type.bytes()), type.kind == Type::SIGNED};
@@ -62,38 +64,46 @@ Shape bind_values(Statement& s, int operand, int (Statement::*bind)(int, Type)) 
 s64 parameter_offset(Statement& s, int operand, Space space, Shape shape) {
   const Term& term = s.decoding.term(operand);
   const LocalObject* object = space == Space::PARAMETER ? s.decoding.in_frame(term) : nullptr;
-  return object && term.bits < object->bytes && term.bits + shape.bytes() <= object->bytes ? object->start + term.bits : -1;
+  return object && term.bits < object->bytes && term.bits + shape.bytes() <= object->bytes
+             ? object->start + term.bits
+             : -1;
 }
 
 void emit_parameter_load(Statement& s, Shape shape, u32 offset) {
-  s.emit([=](Step& step) {
-    Warp& warp = *step.warp;
-    u32 start = warp.running->frame->local_start + offset;
-    shape.spread(step, warp.stack(0) + start, warp.stack_states.size());
-    const Unset* states = &warp.stack_states[start];
-    for (int element = 0; element < shape.count; ++element, states += shape.width) {
-      Unset found = states[0].only(step.active);
-      for (u32 n = 1; n < shape.width; ++n) found.lanes &= states[n].lanes;
-      if (found.lanes) step.mark_unset(element, step.trace_origin(found));
-    }
-  }, Flow::CUSTOM);
+  s.emit(
+      [=](Step& step) {
+        Warp& warp = *step.warp;
+        u32 start = warp.running->frame->local_start + offset;
+        shape.spread(step, warp.stack(0) + start, warp.stack_states.size());
+        const Unset* states = &warp.stack_states[start];
+        for (int element = 0; element < shape.count; ++element, states += shape.width) {
+          Unset found = states[0].only(step.active);
+          for (u32 n = 1; n < shape.width; ++n) found.lanes &= states[n].lanes;
+          if (found.lanes) step.mark_unset(element, step.trace_origin(found));
+        }
+      },
+      Flow::CUSTOM);
 }
 
 void emit_parameter_store(Statement& s, Shape shape, u32 offset) {
   const std::vector<LocalObject>& results = s.decoding.function.results;
-  bool is_result = results.size() == 1 && results[0].start == offset && results[0].bytes == shape.width;
-  s.emit([=](Step& step) {
-    Warp& warp = *step.warp;
-    u32 start = warp.running->frame->local_start + offset;
-    shape.collect(step, warp.stack(0) + start, warp.stack_states.size());
-    Unset* states = &warp.stack_states[start];
-    for (int element = 0; element < shape.count; ++element) {
-      Unset value = step.unset(element);
-      if (value.lanes && is_result && !(value.origin & COMPUTED) && origin_of(value).cause == Cause::NEVER_SET)
-        value = originate(step, Cause::NO_RESULT, value.lanes);
-      for (u32 n = shape.width; n--; ++states) states->assign(step.active, value);
-    }
-  }, Flow::CUSTOM);
+  bool is_result =
+      results.size() == 1 && results[0].start == offset && results[0].bytes == shape.width;
+  s.emit(
+      [=](Step& step) {
+        Warp& warp = *step.warp;
+        u32 start = warp.running->frame->local_start + offset;
+        shape.collect(step, warp.stack(0) + start, warp.stack_states.size());
+        Unset* states = &warp.stack_states[start];
+        for (int element = 0; element < shape.count; ++element) {
+          Unset value = step.unset(element);
+          if (value.lanes && is_result && !(value.origin & COMPUTED) &&
+              origin_of(value).cause == Cause::NEVER_SET)
+            value = originate(step, Cause::NO_RESULT, value.lanes);
+          for (u32 n = shape.width; n--; ++states) states->assign(step.active, value);
+        }
+      },
+      Flow::CUSTOM);
 }
 
 void decode_ld(Statement& s) {
@@ -101,11 +111,13 @@ void decode_ld(Statement& s) {
   Semantics semantics = take_semantics(s, false);
   take_cache_hints(s);
   Shape shape = bind_values(s, 0, &Statement::write);
-  if (s64 offset = parameter_offset(s, 1, space, shape); offset >= 0) return emit_parameter_load(s, shape, offset);
+  if (s64 offset = parameter_offset(s, 1, space, shape); offset >= 0)
+    return emit_parameter_load(s, shape, offset);
 
   const Term& term = s.decoding.term(1);
   const Variable* variable = s.decoding.variable(term);
-  if (variable && variable->space == Space::PARAMETER && term.bits < variable->bytes && !s.decoding.in_frame(term)) {
+  if (variable && variable->space == Space::PARAMETER && term.bits < variable->bytes &&
+      !s.decoding.in_frame(term)) {
     Module& module = s.decoding.module;
     u64 address = module.addresses.at(variable - module.syntax.variables.data()) + term.bits;
     const char* argument = reinterpret_cast<const char*>(address & HOST_BITS);
@@ -113,13 +125,17 @@ void decode_ld(Statement& s) {
   }
 
   s.read_address(1, space);
-  s.emit([=](Step& step) {
-    Request request(step, Operation::READ, step.source<u64>(0).slots, step.active, shape.bytes(), semantics);
-    if (shape.is_register_layout()) return load(request, step.destination<u32>(0).slots, step.results, 1);
-    alignas(32) char data[WARP_SIZE * MAX_LANE_BYTES];
-    load(request, data, step.results, shape.count);
-    shape.spread(step, data, shape.bytes());
-  }, Flow::CUSTOM);
+  s.emit(
+      [=](Step& step) {
+        Request request(step, Operation::READ, step.source<u64>(0).slots, step.active,
+                        shape.bytes(), semantics);
+        if (shape.is_register_layout())
+          return load(request, step.destination<u32>(0).slots, step.results, 1);
+        alignas(32) char data[WARP_SIZE * MAX_LANE_BYTES];
+        load(request, data, step.results, shape.count);
+        shape.spread(step, data, shape.bytes());
+      },
+      Flow::CUSTOM);
 }
 
 void decode_st(Statement& s) {
@@ -127,17 +143,22 @@ void decode_st(Statement& s) {
   Semantics semantics = take_semantics(s, false);
   take_cache_hints(s);
   Shape shape = bind_values(s, 1, &Statement::read);
-  if (s64 offset = parameter_offset(s, 0, space, shape); offset >= 0) return emit_parameter_store(s, shape, offset);
+  if (s64 offset = parameter_offset(s, 0, space, shape); offset >= 0)
+    return emit_parameter_store(s, shape, offset);
   s.read_address(0, space);
-  s.emit([=](Step& step) {
-    Request request(step, Operation::WRITE, step.source<u64>(shape.count).slots, step.active, shape.bytes(), semantics);
-    Unset unset[MAX_ELEMENTS];
-    for (int element = 0; element < shape.count; ++element) unset[element] = step.unset(element);
-    if (shape.is_register_layout()) return store(request, step.source<u32>(0).slots, unset, 1);
-    alignas(32) char data[WARP_SIZE * MAX_LANE_BYTES];
-    shape.collect(step, data, shape.bytes());
-    store(request, data, unset, shape.count);
-  }, Flow::CUSTOM);
+  s.emit(
+      [=](Step& step) {
+        Request request(step, Operation::WRITE, step.source<u64>(shape.count).slots, step.active,
+                        shape.bytes(), semantics);
+        Unset unset[MAX_ELEMENTS];
+        for (int element = 0; element < shape.count; ++element)
+          unset[element] = step.unset(element);
+        if (shape.is_register_layout()) return store(request, step.source<u32>(0).slots, unset, 1);
+        alignas(32) char data[WARP_SIZE * MAX_LANE_BYTES];
+        shape.collect(step, data, shape.bytes());
+        store(request, data, unset, shape.count);
+      },
+      Flow::CUSTOM);
 }
 
 void decode_st_async(Statement& s) {
@@ -147,18 +168,22 @@ void decode_st_async(Statement& s) {
   Shape shape = bind_values(s, 1, &Statement::read);
   s.read_address(0, space);
   s.read_address(2, space);
-  s.emit([=](Step& step) {
-    alignas(32) char data[WARP_SIZE * MAX_LANE_BYTES];
-    shape.collect(step, data, shape.bytes());
-    for (int lane : Lanes{step.active}) {
-      Transfer transfer = step.begin_transfer(lane, step.source<u64>(shape.count + 1)[lane]);
-      step.write(transfer, step.source<u64>(shape.count)[lane], shape.bytes(), data + lane * shape.bytes());
-      step.deliver(transfer, shape.bytes());
-    }
-  }, Flow::CUSTOM);
+  s.emit(
+      [=](Step& step) {
+        alignas(32) char data[WARP_SIZE * MAX_LANE_BYTES];
+        shape.collect(step, data, shape.bytes());
+        for (int lane : Lanes{step.active}) {
+          Transfer transfer = step.begin_transfer(lane, step.source<u64>(shape.count + 1)[lane]);
+          step.write(transfer, step.source<u64>(shape.count)[lane], shape.bytes(),
+                     data + lane * shape.bytes());
+          step.deliver(transfer, shape.bytes());
+        }
+      },
+      Flow::CUSTOM);
 }
 
-const Family loads{{"ld", decode_ld}, {"ldu", decode_ld}, {"st", decode_st}, {"st", decode_st_async}};
+const Family loads{
+    {"ld", decode_ld}, {"ldu", decode_ld}, {"st", decode_st}, {"st", decode_st_async}};
 
 }  // namespace
 
@@ -173,7 +198,9 @@ Semantics take_semantics(Statement& s, bool is_atomic) {
           .is_volatile = order == VOLATILE,
           .acquires = order != RELAXED && order != RELEASE,
           .releases = order == RELEASE || order == BOTH,
-          .reach = scope == 0 ? Reach::BLOCK : scope == 1 ? Reach::CLUSTER : Reach::DEVICE};
+          .reach = scope == 0   ? Reach::BLOCK
+                   : scope == 1 ? Reach::CLUSTER
+                                : Reach::DEVICE};
 }
 
 bool take_cache_hints(Statement& s) {

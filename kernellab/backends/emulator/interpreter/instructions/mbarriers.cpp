@@ -20,13 +20,17 @@ struct Found {
 Found find_mbarrier(Step& step, int lane, u64 address) {
   u64 addresses[WARP_SIZE];
   addresses[lane] = address;
-  Request request(step, Operation::READ, addresses, lane_bit(lane), sizeof(u64), {.is_strong = true});
+  Request request(step, Operation::READ, addresses, lane_bit(lane), sizeof(u64),
+                  {.is_strong = true});
   Window window = find_window(request, lane);
   if (!window.owner) step.fault(lane, "uses an mbarrier that is not in shared memory");
   auto found = window.owner->mbarriers.find(address & SHARED_OFFSET_BITS);
   if (found == window.owner->mbarriers.end())
-    throw Finding{"uninitialised mbarrier", {actor(step, lane, "uses {} as an mbarrier, but nothing has initialised it")},
-                  "Run mbarrier.init in one thread, and then a barrier, before any thread uses it.", address, sizeof(u64)};
+    throw Finding{"uninitialised mbarrier",
+                  {actor(step, lane, "uses {} as an mbarrier, but nothing has initialised it")},
+                  "Run mbarrier.init in one thread, and then a barrier, before any thread uses it.",
+                  address,
+                  sizeof(u64)};
   track(request, window, lane_bit(lane), nullptr);
   return {found->second, *window.owner};
 }
@@ -43,15 +47,6 @@ template <class Visit> void for_each_mbarrier(Step& step, Visit visit) {
   }
 }
 
-Finding wrong_count(const Mbarrier& barrier) {
-  Finding finding{"wrong transaction count", {barrier.expecter, barrier.copier},
-                  "expect_tx must name all the bytes that the phase's copies bring. On a GPU the wait never ends, or ends early."};
-  finding.actors[0].deed = text("makes the mbarrier expect %ld bytes in phase %u", barrier.expected_bytes, barrier.phase);
-  finding.actors[1].deed = text("starts the last of the copies that bring it %ld", barrier.delivered_bytes);
-  if (!barrier.delivered_bytes) finding.actors.pop_back(), finding.actors[0].deed += ", but no copy brings any";
-  return finding;
-}
-
 void end_phase_if_done(Mbarrier& barrier) {
   if (barrier.pending || barrier.delivered_bytes < barrier.expected_bytes) return;
   if (barrier.delivered_bytes > barrier.expected_bytes) throw wrong_count(barrier);
@@ -65,7 +60,9 @@ void end_phase_if_done(Mbarrier& barrier) {
 u64 arrive(Step& step, int lane, Mbarrier& barrier, u32 count) {
   if (!barrier.pending) throw wrong_count(barrier);
   if (count > barrier.pending)
-    step.fault(lane, text("arrives %u times on an mbarrier that waits for only %u more", count, barrier.pending).c_str());
+    step.fault(lane, text("arrives %u times on an mbarrier that waits for only %u more", count,
+                          barrier.pending)
+                         .c_str());
   u64 state = u64(barrier.pending) << 32 | barrier.phase;
   barrier.pending -= count;
   if (!barrier.expected_bytes) barrier.expecter = actor(step, lane, "");
@@ -74,7 +71,10 @@ u64 arrive(Step& step, int lane, Mbarrier& barrier, u32 count) {
 }
 
 void expect(Step& step, int lane, Mbarrier& barrier, u32 bytes) {
-  if (bytes > MAX_COUNT) step.fault(lane, text("expects %u bytes, but an mbarrier counts only to %u", bytes, MAX_COUNT).c_str());
+  if (bytes > MAX_COUNT)
+    step.fault(
+        lane,
+        text("expects %u bytes, but an mbarrier counts only to %u", bytes, MAX_COUNT).c_str());
   barrier.expected_bytes += bytes;
   barrier.expecter = actor(step, lane, "");
   barrier.takes_copies = true;
@@ -110,8 +110,10 @@ void decode_init(Statement& s) {
     for (int lane : Lanes{step.active}) {
       u64 address = step.source<u64>(0)[lane];
       u32 count = step.source<u32>(1)[lane];
-      if (!is_shared(address)) step.fault(lane, "initialises an mbarrier that is not in shared memory");
-      if (!count || count > MAX_COUNT) step.fault(lane, text("initialises an mbarrier for %u arrivals", count).c_str());
+      if (!is_shared(address))
+        step.fault(lane, "initialises an mbarrier that is not in shared memory");
+      if (!count || count > MAX_COUNT)
+        step.fault(lane, text("initialises an mbarrier for %u arrivals", count).c_str());
       Mbarrier& barrier = step.warp->block->mbarriers[address & SHARED_OFFSET_BITS];
       barrier = {.agent = barrier.agent, .count = count, .pending = count};
     }
@@ -209,27 +211,19 @@ void decode_copies_arrive(Statement& s) {
       end_phase_if_done(barrier);
       Known copies = std::make_shared<Knowledge>(Knowledge{step.warp->block->index});
       u32 now = machine->tick();
-      for (int lane : Lanes{lanes}) copies->learn(copy_agent(step.warp->index * WARP_SIZE + lane), now);
+      for (int lane : Lanes{lanes})
+        copies->learn(copy_agent(step.warp->index * WARP_SIZE + lane), now);
       absorb(barrier.arriving, copies, owner.index);
       barrier.takes_copies = true;
-      for (int lane : Lanes{counts ? lanes : 0}) end_phase_if_done(barrier), arrive(step, lane, barrier, 1);
+      for (int lane : Lanes{counts ? lanes : 0})
+        end_phase_if_done(barrier), arrive(step, lane, barrier, 1);
     });
   });
 }
 
-const Family mbarriers{{"mbarrier", decode_init}, {"mbarrier", decode_arrive},        {"mbarrier", decode_transactions},
-                       {"mbarrier", decode_wait}, {"mbarrier", decode_pending_count}, {"cp", decode_copies_arrive}};
-
-constexpr const char* FLIP_THE_PARITY =
-    "A wait names the parity of the phase that must end: 0 on the first lap of a ring, then 1, and "
-    "so on. A producer's waits for an empty stage start at 1.";
-
-Actor passer(const Block& block, const Mbarrier& barrier, u32 warp) {
-  const Mbarrier::Wait& wait = barrier.waits[warp];
-  return actor(block.warps[warp], first_lane(wait.lanes), wait.site,
-               wait.phase ? text("waits again for phase %u of an mbarrier, which it had already seen end", wait.phase - 1)
-                          : "waits for parity 1 of a new mbarrier, which does not wait at all");
-}
+const Family mbarriers{{"mbarrier", decode_init},          {"mbarrier", decode_arrive},
+                       {"mbarrier", decode_transactions},  {"mbarrier", decode_wait},
+                       {"mbarrier", decode_pending_count}, {"cp", decode_copies_arrive}};
 
 }  // namespace
 
@@ -252,62 +246,6 @@ void Step::deliver(const Transfer& transfer, u32 bytes) {
   barrier.copier = actor(*this, transfer.lane, "");
   learn(barrier.arriving, owner.index, barrier.agent);
   machine->has_signalled = true;
-}
-
-void blame_phase(Finding& finding, const Cluster& cluster) {
-  static constexpr Name SYMPTOMS[] = {"race", "asynchronous copy in flight", "stage refilled too early",
-                                      "uninitialised shared memory", "mbarrier deadlock"};
-  if (!std::ranges::count(SYMPTOMS, finding.kind)) return;
-  for (const Block* block : cluster.blocks) {
-    for (auto& [offset, barrier] : block->mbarriers) {
-      for (u32 warp = 0; warp < barrier.waits.size(); ++warp) {
-        const Mbarrier::Wait& wait = barrier.waits[warp];
-        if (!wait.lanes || !(wait.is_repeat || (!wait.phase && barrier.takes_copies))) continue;
-        finding.kind = "wrong phase";
-        finding.actors.insert(finding.actors.begin(), passer(*block, barrier, warp));
-        finding.advice = FLIP_THE_PARITY;
-        return;
-      }
-    }
-  }
-}
-
-void check_no_phase_was_missed(Block& block) {
-  for (auto& [offset, barrier] : block.mbarriers) {
-    if (!barrier.pending && barrier.expected_bytes == barrier.delivered_bytes) end_phase_if_done(barrier);
-    for (u32 warp = 0; barrier.takes_copies && warp < barrier.waits.size(); ++warp) {
-      const Mbarrier::Wait& wait = barrier.waits[warp];
-      if (!wait.is_repeat || wait.phase == barrier.phase) continue;
-      Finding finding{"wrong phase", {passer(block, barrier, warp)}, FLIP_THE_PARITY};
-      finding.actors[0].deed += ", and never for the next";
-      throw finding;
-    }
-  }
-}
-
-void check_no_wait_is_endless(const Cluster& cluster) {
-  Finding finding{"wrong phase", {}, FLIP_THE_PARITY};
-  for (const Block* block : cluster.blocks) {
-    for (int index : Lanes{block->live_warps}) {
-      const Warp& warp = block->warps[index];
-      auto [offset, site, lane] = warp.failed_wait;
-      auto found = block->mbarriers.find(offset);
-      if (found == block->mbarriers.end()) continue;
-      const Mbarrier& barrier = found->second;
-      if (!barrier.pending) throw wrong_count(barrier);
-      if (std::ranges::count(finding.actors, site, &Actor::site)) continue;
-      Actor waiter = actor(warp, lane, site, text("waits for ever for phase %u of an mbarrier, which has had %u of its %u arrivals",
-                                                  barrier.phase, barrier.count - barrier.pending, barrier.count));
-      bool is_short = barrier.pending < barrier.count;
-      finding.actors.insert(is_short ? finding.actors.begin() : finding.actors.end(), waiter);
-      if (!is_short) continue;
-      finding.kind = "mbarrier deadlock";
-      finding.advice = "The count in mbarrier.init must be the number of arrivals in each phase.";
-    }
-  }
-  if (finding.actors.empty()) return;
-  if (finding.kind == "wrong phase") finding.advice += " If the parity is right, an arrival is missing.";
-  throw finding;
 }
 
 }  // namespace ptx

@@ -15,15 +15,17 @@ void copy_all(Step& step) {
 }
 
 template <class Whole> void emit_pack(Statement& s, u32 bits) {
-  s.emit([bits](Step& step) {
-    Destination<Whole> whole = step.destination<Whole>(0);
-    for (int lane = 0; lane < WARP_SIZE; ++lane) whole.set(lane, 0);
-    for (u32 n = 0; n < BITS<Whole> / bits; ++n) {
-      Source<u32> part = step.source<u32>(n);
-      for (int lane = 0; lane < WARP_SIZE; ++lane)
-        whole.slots[lane] |= Whole(part[lane] & ~0u >> (32 - bits)) << n * bits;
-    }
-  }, Flow::ALL);
+  s.emit(
+      [bits](Step& step) {
+        Destination<Whole> whole = step.destination<Whole>(0);
+        for (int lane = 0; lane < WARP_SIZE; ++lane) whole.set(lane, 0);
+        for (u32 n = 0; n < BITS<Whole> / bits; ++n) {
+          Source<u32> part = step.source<u32>(n);
+          for (int lane = 0; lane < WARP_SIZE; ++lane)
+            whole.slots[lane] |= Whole(part[lane] & ~0u >> (32 - bits)) << n * bits;
+        }
+      },
+      Flow::ALL);
 }
 
 template <class Whole> void emit_unpack(Statement& s, u32 bits) {
@@ -45,7 +47,9 @@ void decode_mov(Statement& s) {
   s.read(1, parts > 1 ? part : type);
   if (type.bits == 128) return s.emit([](Step& step) { copy_all(step); }, Flow::CUSTOM);
   if (results * parts > 1) {
-    with_width(type, [&]<class T>(T) { parts > 1 ? emit_pack<T>(s, part.bits) : emit_unpack<T>(s, part.bits); });
+    with_width(type, [&]<class T>(T) {
+      parts > 1 ? emit_pack<T>(s, part.bits) : emit_unpack<T>(s, part.bits);
+    });
     return;
   }
   Decoding& decoding = s.decoding;
@@ -78,9 +82,12 @@ void decode_isspacep(Statement& s) {
       Space found = is_local(address) ? Space::LOCAL : Space::GLOBAL;
       for (const Span& span : machine->memory)
         if (address - span.start < span.bytes) found = span.space;
-      if (address - tagged(u64(machine->module.parameters)) < machine->module.parameter_bytes) found = Space::PARAMETER;
+      if (address - tagged(u64(machine->module.parameters)) < machine->module.parameter_bytes)
+        found = Space::PARAMETER;
       if (is_shared(address))
-        found = space != Space::CLUSTER && (!rank || rank == step.warp->block->rank + 1) ? Space::SHARED : Space::CLUSTER;
+        found = space != Space::CLUSTER && (!rank || rank == step.warp->block->rank + 1)
+                    ? Space::SHARED
+                    : Space::CLUSTER;
       step.destination<bool>(0).set(lane, found == space);
     }
   });
@@ -113,8 +120,11 @@ void decode_getctarank(Statement& s) {
   });
 }
 
-const Family moves{{"mov", decode_mov}, {"cvta", decode_cvta}, {"isspacep", decode_isspacep},
-                   {"mapa", decode_mapa}, {"getctarank", decode_getctarank}};
+const Family moves{{"mov", decode_mov},
+                   {"cvta", decode_cvta},
+                   {"isspacep", decode_isspacep},
+                   {"mapa", decode_mapa},
+                   {"getctarank", decode_getctarank}};
 
 }  // namespace
 

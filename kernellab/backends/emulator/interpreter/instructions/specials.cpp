@@ -28,7 +28,8 @@ u64 nanoseconds(const Warp&, int) {
 // Cooperative groups find grid.sync()'s counter through %envreg1 and %envreg2.
 u64 grid_workspace() { return machine->launch.is_cooperative ? u64(machine->grid_workspace) : 0; }
 
-#define SPECIAL(name, expression) {name, [](const Warp& warp, int axis) -> u64 { return expression; }}
+#define SPECIAL(name, expression) \
+  {name, [](const Warp& warp, int axis) -> u64 { return expression; }}
 constexpr Special SPECIALS[] = {
     SPECIAL("%ntid", machine->launch.block[axis]),
     SPECIAL("%ctaid", warp.block->position[axis]),
@@ -86,7 +87,8 @@ void write_thread_position(Step& step) {
 
 bool read_special(Decoding& decoding, const Term& term, Operand& result) {
   int axis = term.suffix == "y" ? 1 : term.suffix == "z" ? 2 : 0;
-  if (term.name == "%tid") return result = decoding.prepare(write_thread_position, false, {}, axis), true;
+  if (term.name == "%tid")
+    return result = decoding.prepare(write_thread_position, false, {}, axis), true;
   for (const Special& special : SPECIALS) {
     if (special.name != term.name) continue;
     decoding.module.uses_reserved_shared |= term.name.starts_with("%reserved");

@@ -23,7 +23,8 @@ bool computes(Name opcode) {
 
 u32 add_object(Decoding& decoding, LocalObject object) {
   std::vector<LocalObject>& objects = decoding.module.local_objects;
-  if (objects.size() == LocalAddress::MAX_OBJECTS) throw SyntaxError{1, "it has too many variables"};
+  if (objects.size() == LocalAddress::MAX_OBJECTS)
+    throw SyntaxError{1, "it has too many variables"};
   objects.push_back(object);
   return objects.size() - 1;
 }
@@ -57,7 +58,8 @@ void lay_out_frame(Decoding& decoding) {
       if (end + variable.bytes >= LocalAddress::BIAS) throw SyntaxError{1, "a frame is too large"};
       LocalObject object{u32(end), u32(variable.bytes)};
       decoding.objects_by_variable[symbol.index] = add_object(decoding, object);
-      if (module.syntax.is_debug && name.starts_with("__local_depot")) split_depot(decoding, object);
+      if (module.syntax.is_debug && name.starts_with("__local_depot"))
+        split_depot(decoding, object);
       end += variable.bytes;
     }
     ends.push_back(end);
@@ -106,7 +108,8 @@ void decode_statement(Decoding& decoding) {
   bool is_sound = syntax.is_readable && (!is_guarded || decoding.is_register(syntax.guard));
   auto fits = [&](auto decode) { return accepts(decoding, decode); };
   bool may_be_array = syntax.opcode == "add" && !decoding.objects_by_offset.empty();
-  if (!is_sound || !((may_be_array && fits(decode_local_array)) || std::ranges::any_of(decoders()[syntax.opcode], fits))) {
+  if (!is_sound || !((may_be_array && fits(decode_local_array)) ||
+                     std::ranges::any_of(decoders()[syntax.opcode], fits))) {
     start_afresh(decoding);
     decoding.main.handler = refuse_statement;
     decoding.facts().is_refused = true;
@@ -116,7 +119,8 @@ void decode_statement(Decoding& decoding) {
   main.destinations = bound.destinations, main.destination_count = bound.destination_count;
   main.sources = bound.sources, main.source_count = bound.source_count;
   main.overlaps = bound.overlaps, main.statement = bound.statement;
-  main.computes = computes(syntax.opcode) || (syntax.opcode == "cvt" && syntax.modifiers.size() > 2);
+  main.computes =
+      computes(syntax.opcode) || (syntax.opcode == "cvt" && syntax.modifiers.size() > 2);
 
   std::vector<Instruction>& code = decoding.function.code;
   code.insert(code.end(), decoding.before.begin(), decoding.before.end());

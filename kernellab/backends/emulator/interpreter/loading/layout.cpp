@@ -177,8 +177,9 @@ class Layout {
       moved_to.push_back(kept.size());
       Placement& placement = placements[n];
       bool is_jump = placement.statement == Placement::JUMP;
-      if (!is_jump) is_jump = function.statements[placement.statement].opcode == "bra" &&
-                              function.statements[placement.statement].guard.kind != Term::NAME;
+      if (!is_jump)
+        is_jump = function.statements[placement.statement].opcode == "bra" &&
+                  function.statements[placement.statement].guard.kind != Term::NAME;
       if (!is_jump || placement.targets != std::vector{n + 1}) kept.push_back(std::move(placement));
     }
     for (Placement& placement : kept)

@@ -46,7 +46,8 @@ Module::Module(const char* source, Name kernel_name, const Module* twin)
   for (bool has_grown = true; std::exchange(has_grown, false);) {
     for (const StatementFacts& facts : statements) {
       if (!facts.function || facts.function->has_compare_and_swap) continue;
-      if (is_compare_and_swap(*facts.syntax) || (facts.callee && facts.callee->has_compare_and_swap))
+      if (is_compare_and_swap(*facts.syntax) ||
+          (facts.callee && facts.callee->has_compare_and_swap))
         has_grown = const_cast<Function*>(facts.function)->has_compare_and_swap = true;
     }
   }
@@ -190,14 +191,16 @@ Operand Module::constant(u64 bits, bool is_wide) {
   auto [entry, is_new] = known_constants[is_wide].try_emplace(bits, operand);
   if (!is_new) return entry->second;
   Row row;
-  for (int slot = 0; slot < WARP_SIZE; ++slot) row.slots[slot] = bits >> (is_wide ? slot % 2 * 32 : 0);
+  for (int slot = 0; slot < WARP_SIZE; ++slot)
+    row.slots[slot] = bits >> (is_wide ? slot % 2 * 32 : 0);
   constants.insert(constants.end(), 1 + is_wide, row);
   return operand;
 }
 
 u32 Module::find_site(u32 statement, u32 caller) {
   if (sites[caller].depth == MAX_SITE_DEPTH) caller = sites[caller].caller;
-  u32& site = caller ? known_sites[u64(caller) << 32 | statement] : statements[statement].kernel_site;
+  u32& site =
+      caller ? known_sites[u64(caller) << 32 | statement] : statements[statement].kernel_site;
   if (site) return site;
   if (sites.size() == MAX_SITES) return caller;
   u32 depth = sites[caller].depth + 1;

@@ -160,7 +160,8 @@ template <class Fits> static Name take_first(std::vector<Name>& modifiers, Fits 
 bool Statement::take(std::string_view modifier) { return take_one_of({modifier}) == 0; }
 
 int Statement::take_one_of(std::initializer_list<std::string_view> choices) {
-  Name taken = take_first(decoding.modifiers, [&](Name m) { return std::ranges::count(choices, m); });
+  Name taken =
+      take_first(decoding.modifiers, [&](Name m) { return std::ranges::count(choices, m); });
   return taken.empty() ? -1 : std::ranges::find(choices, taken) - choices.begin();
 }
 
@@ -186,7 +187,9 @@ int Statement::element_count(int operand) const {
   return operand < operand_count() ? decoding.syntax->operands[operand].terms.size() : 0;
 }
 
-bool Statement::is_immediate(int operand) const { return decoding.term(operand).kind != Term::NAME; }
+bool Statement::is_immediate(int operand) const {
+  return decoding.term(operand).kind != Term::NAME;
+}
 
 s64 Statement::immediate(int operand) const {
   return is_immediate(operand) ? decoding.term(operand).bits : throw Mismatch{};
@@ -240,16 +243,19 @@ int Statement::read_address(int operand, Space space) {
   if (!decoding.is_register(term)) {
     const Variable* variable = decoding.variable(term);
     Term shifted = term;
-    if (is_in_shared || (variable && variable->space == Space::SHARED)) shifted.bits += SHARED_WINDOW;
+    if (is_in_shared || (variable && variable->space == Space::SHARED))
+      shifted.bits += SHARED_WINDOW;
     address = decoding.source(shifted, Type::of<u64>());
   } else if (address = register_of(decoding, term); is_in_shared) {
-    Handler add = address.wide ? add_offset<u64, u32, SHARED_WINDOW> : add_offset<u32, u32, SHARED_WINDOW>;
+    Handler add =
+        address.wide ? add_offset<u64, u32, SHARED_WINDOW> : add_offset<u32, u32, SHARED_WINDOW>;
     address = decoding.prepare(add, true, {address}, term.bits);
   } else if (term.bits || !address.wide) {
     Handler add = address.wide ? add_offset<u64, u64, 0> : add_offset<u32, u64, 0>;
     address = decoding.prepare(add, true, {address}, term.bits);
   }
-  decoding.main.address = decoding.main.address ? decoding.main.address : decoding.sources.size() + 1;
+  decoding.main.address =
+      decoding.main.address ? decoding.main.address : decoding.sources.size() + 1;
   decoding.sources.push_back(address);
   return decoding.sources.size() - 1;
 }

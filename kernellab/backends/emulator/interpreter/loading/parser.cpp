@@ -9,17 +9,28 @@ namespace ptx {
 
 Type Type::named(std::string_view name) {
   static constexpr Type TYPES[] = {
-      {PREDICATE, 1, "pred"},       {BITS, 8, "b8"},
-      {BITS, 16, "b16"},            {BITS, 32, "b32"},
-      {BITS, 64, "b64"},            {BITS, 128, "b128"},
-      {UNSIGNED, 8, "u8"},          {UNSIGNED, 16, "u16"},
-      {UNSIGNED, 32, "u32"},        {UNSIGNED, 64, "u64"},
-      {SIGNED, 8, "s8"},            {SIGNED, 16, "s16"},
-      {SIGNED, 32, "s32"},          {SIGNED, 64, "s64"},
-      {FLOAT, 32, "f32"},           {FLOAT, 64, "f64"},
-      {NARROW_FLOAT, 16, "f16"},    {NARROW_FLOAT, 32, "f16x2"},
-      {NARROW_FLOAT, 16, "bf16"},   {NARROW_FLOAT, 32, "bf16x2"},
-      {NARROW_FLOAT, 32, "tf32"},   {NARROW_FLOAT, 16, "e4m3x2"},
+      {PREDICATE, 1, "pred"},
+      {BITS, 8, "b8"},
+      {BITS, 16, "b16"},
+      {BITS, 32, "b32"},
+      {BITS, 64, "b64"},
+      {BITS, 128, "b128"},
+      {UNSIGNED, 8, "u8"},
+      {UNSIGNED, 16, "u16"},
+      {UNSIGNED, 32, "u32"},
+      {UNSIGNED, 64, "u64"},
+      {SIGNED, 8, "s8"},
+      {SIGNED, 16, "s16"},
+      {SIGNED, 32, "s32"},
+      {SIGNED, 64, "s64"},
+      {FLOAT, 32, "f32"},
+      {FLOAT, 64, "f64"},
+      {NARROW_FLOAT, 16, "f16"},
+      {NARROW_FLOAT, 32, "f16x2"},
+      {NARROW_FLOAT, 16, "bf16"},
+      {NARROW_FLOAT, 32, "bf16x2"},
+      {NARROW_FLOAT, 32, "tf32"},
+      {NARROW_FLOAT, 16, "e4m3x2"},
       {NARROW_FLOAT, 16, "e5m2x2"},
   };
   for (const Type& type : TYPES)
@@ -93,9 +104,11 @@ class Parser : Tokens {
 
   // What a declaration says before its first name.
   Variable parse_attributes() {
-    static constexpr std::pair<Name, Space> SPACES[] = {
-        {".global", Space::GLOBAL}, {".shared", Space::SHARED},   {".local", Space::LOCAL},
-        {".const", Space::CONSTANT}, {".param", Space::PARAMETER}};
+    static constexpr std::pair<Name, Space> SPACES[] = {{".global", Space::GLOBAL},
+                                                        {".shared", Space::SHARED},
+                                                        {".local", Space::LOCAL},
+                                                        {".const", Space::CONSTANT},
+                                                        {".param", Space::PARAMETER}};
     if (!at_dot()) fail("a declaration");
     Variable variable;
     for (auto [name, space] : SPACES)
@@ -206,9 +219,8 @@ class Parser : Tokens {
     if (take(".pragma")) return skip_past(";");
     if (word != ".reg") {
       bool is_extern = take(".extern");
-      return parse_variables(is_extern, [&](Name name, u32 n) {
-        declare(name, {Symbol::VARIABLE, n});
-      });
+      return parse_variables(is_extern,
+                             [&](Name name, u32 n) { declare(name, {Symbol::VARIABLE, n}); });
     }
     u8 bits = parse_attributes().type.bits;
     do {

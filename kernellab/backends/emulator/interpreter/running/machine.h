@@ -16,7 +16,9 @@ struct Dim3 {
   u32 x, y, z;
   u64 count() const { return u64(x) * y * z; }
   u32 operator[](int axis) const { return axis == 0 ? x : axis == 1 ? y : z; }
-  Dim3 position(u64 index) const { return {u32(index % x), u32(index / x % y), u32(index / x / y)}; }
+  Dim3 position(u64 index) const {
+    return {u32(index % x), u32(index / x % y), u32(index / x / y)};
+  }
   u64 index(Dim3 position) const { return (u64(position.z) * y + position.y) * x + position.x; }
 };
 
@@ -208,7 +210,7 @@ struct Machine {
   };
   std::vector<Undo> undo;
   std::vector<std::unique_ptr<char[]>> freed;  // Kept, so that no address is used twice.
-  alignas(64) u32 grid_workspace[16] = {};  // For grid.sync().
+  alignas(64) u32 grid_workspace[16] = {};     // For grid.sync().
 
   u32 clock = 1;
   std::vector<std::pair<u32, u64>> turns;  // From each time on, events belong to this block.
@@ -260,7 +262,9 @@ inline Machine* machine;
 inline u32 site_of(const Frame& frame, const Instruction& instruction) {
   return machine->module.site(instruction.statement, frame.site);
 }
-inline u32 site_of(const Step& step) { return site_of(*step.warp->running->frame, *step.instruction); }
+inline u32 site_of(const Step& step) {
+  return site_of(*step.warp->running->frame, *step.instruction);
+}
 
 inline Actor actor(const Warp& warp, int lane, u32 site, std::string deed) {
   return {warp.block->index, warp.index * WARP_SIZE + lane, site, std::move(deed)};
@@ -294,10 +298,12 @@ void settle_barriers(Block& block);
 void settle_barrier(Cluster& cluster);
 [[noreturn]] void report_barrier_deadlock(const Cluster& cluster);
 
-// instructions/mbarriers.cpp
+// checking/phases.cpp
+Finding wrong_count(const Mbarrier& barrier);
 void check_no_wait_is_endless(const Cluster& cluster);
-void check_no_phase_was_missed(Block& block);
-void blame_phase(Finding& finding, const Cluster& cluster);  // If a wait that passed early caused it.
+void check_no_phase_was_missed(const Block& block);
+void blame_phase(Finding& finding,
+                 const Cluster& cluster);  // If a wait that passed early caused it.
 
 // instructions/copies.cpp
 inline u32 copy_agent(u32 thread) { return machine->warps_per_block * WARP_SIZE + thread; }

@@ -7,7 +7,9 @@ namespace ptx {
 
 namespace {
 
-const StatementFacts& facts_of(const Strand& strand) { return machine->module.statements[strand.next->statement]; }
+const StatementFacts& facts_of(const Strand& strand) {
+  return machine->module.statements[strand.next->statement];
+}
 
 Mask lanes_with(const Mask* masks, Mask wanted) {
   Mask lanes = 0;
@@ -26,13 +28,16 @@ void count(const Instruction& instruction) {
 void copy_lanes(void* to, const void* from, Mask lanes, bool is_wide) {
   size_t bytes = is_wide ? sizeof(u64) : sizeof(u32);
   for (int lane : Lanes{lanes})
-    std::memcpy(static_cast<char*>(to) + lane * bytes, static_cast<const char*>(from) + lane * bytes, bytes);
+    std::memcpy(static_cast<char*>(to) + lane * bytes,
+                static_cast<const char*>(from) + lane * bytes, bytes);
 }
 
-// Lanes may meet at different copies of an instruction. It then runs once, on their gathered operands.
+// Lanes may meet at different copies of an instruction. It then runs once, on their gathered
+// operands.
 void run_across(Warp& warp, const std::vector<Strand*>& strands, Mask group) {
   Instruction common = *strands[0]->next;
-  for (Strand* strand : strands) common.destination_count = std::max(common.destination_count, strand->next->destination_count);
+  for (Strand* strand : strands)
+    common.destination_count = std::max(common.destination_count, strand->next->destination_count);
   u32 count = common.source_count + common.destination_count;
   Frame scratch{nullptr, std::vector<Row>(2 * count), std::vector<Unset>(1 + count)};
   scratch.lanes = group;
@@ -67,18 +72,21 @@ void run_across(Warp& warp, const std::vector<Strand*>& strands, Mask group) {
 void release(Warp& warp, Mask group) {
   std::vector<Strand*> strands;
   for (int n = 0, count = warp.strand_count; n < count; ++n)
-    if (Mask lanes = warp.strands[n].lanes & group) strands.push_back(&split_off(warp, warp.strands[n], lanes));
+    if (Mask lanes = warp.strands[n].lanes & group)
+      strands.push_back(&split_off(warp, warp.strands[n], lanes));
   const Strand& first = *strands[0];
   bool is_one_place = true;
   for (Strand* strand : strands) {
     strand->state = Strand::READY;
     is_one_place &= strand->next == first.next && strand->frame == first.frame;
     std::string ours = facts_of(first).name(), theirs = facts_of(*strand).name();
-    if (ours == theirs && (strand->next == first.next || first.next->meeting == Meeting::MASKED)) continue;
-    throw Finding{"mismatched warp operations",
-                  {actor(warp, first, group, "waits for the other lanes at `" + ours + "`"),
-                   actor(warp, *strand, group, "is one of them, but runs `" + theirs + "` elsewhere")},
-                  "All the lanes of a mask must run the same operation."};
+    if (ours == theirs && (strand->next == first.next || first.next->meeting == Meeting::MASKED))
+      continue;
+    throw Finding{
+        "mismatched warp operations",
+        {actor(warp, first, group, "waits for the other lanes at `" + ours + "`"),
+         actor(warp, *strand, group, "is one of them, but runs `" + theirs + "` elsewhere")},
+        "All the lanes of a mask must run the same operation."};
   }
   if (is_one_place) return;
   count(*first.next);
@@ -100,10 +108,13 @@ bool have_met(Step& step) {
   int group_count = 0;
   bool is_complete = true;
   for (Mask rest = step.active; rest; rest &= ~groups[group_count++]) {
-    Mask mask = masks[first_lane(rest)], group = groups[group_count] = lanes_with(masks, mask) & rest;
+    Mask mask = masks[first_lane(rest)],
+         group = groups[group_count] = lanes_with(masks, mask) & rest;
     if (group & ~mask) {
       int lane = first_lane(group & ~mask);
-      throw Finding{"wrong warp mask", {actor(step, lane, text("is lane %d, which its mask %#010x leaves out", lane, mask))}};
+      throw Finding{
+          "wrong warp mask",
+          {actor(step, lane, text("is lane %d, which its mask %#010x leaves out", lane, mask))}};
     }
     is_complete &= group == (mask & warp.alive);
   }
@@ -134,13 +145,18 @@ void check_no_lane_is_stuck(const Warp& warp) {
   if (stuck == end) return;
   Mask mask = warp.wanted[first_lane(stuck->lanes)], absent = mask & warp.alive;
   for (const Strand* strand = begin; strand < end; ++strand)
-    if (strand->state == Strand::AT_MEETING) absent &= ~(strand->lanes & lanes_with(warp.wanted, mask));
-  const Strand& other = *std::find_if(begin, end, [&](auto& strand) { return strand.lanes & absent; });
+    if (strand->state == Strand::AT_MEETING)
+      absent &= ~(strand->lanes & lanes_with(warp.wanted, mask));
+  const Strand& other =
+      *std::find_if(begin, end, [&](auto& strand) { return strand.lanes & absent; });
   bool is_masked = stuck->next->meeting == Meeting::MASKED;
   throw Finding{"warp deadlock",
-                {actor(warp, *stuck, ALL_LANES, is_masked ? text("waits for the lanes of mask %#010x", mask) : "waits for all the lanes of its warp"),
+                {actor(warp, *stuck, ALL_LANES,
+                       is_masked ? text("waits for the lanes of mask %#010x", mask)
+                                 : "waits for all the lanes of its warp"),
                  actor(warp, other, absent, "is one of them, but waits elsewhere")},
-                is_masked ? "Name in the mask only the lanes that take part." : "Every lane of the warp must run this instruction."};
+                is_masked ? "Name in the mask only the lanes that take part."
+                          : "Every lane of the warp must run this instruction."};
 }
 
 }  // namespace ptx

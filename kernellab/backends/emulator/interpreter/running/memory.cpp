@@ -1,3 +1,4 @@
+// Carries out loads, stores and atomics, with all their checks.
 #include "memory.h"
 
 #include <algorithm>
@@ -7,78 +8,6 @@ namespace ptx {
 namespace {
 
 constexpr u32 POLLS_BEFORE_SPINNING = 4;
-
-[[noreturn]] void stop(const Request& request, int lane, const char* kind, std::string deed,
-                       const char* advice = "") {
-  Actor who = actor(request.step, request.actual(lane), verb_for(request.operation) + (" " + deed));
-  throw Finding{kind, {who}, advice, request.addresses[lane], request.bytes};
-}
-
-bool holds(u64 start, u64 size, u64 address, u32 bytes) {
-  return address - start < size && bytes <= size - (address - start);
-}
-
-Window find_global(const Request& request, int lane) {
-  u64 address = request.addresses[lane];
-  auto window = [](const GlobalMemory& found, u64 start) {
-    char* host = reinterpret_cast<char*>(start & HOST_BITS);
-    return Window{start, found.bytes, host, found.space, found.is_writeable, found.pages.get(),
-                  start % PAGE_BYTES};
-  };
-  const auto& memory = machine->memory;
-  auto after = std::ranges::upper_bound(memory, address, {}, &Span::start);
-  if (after != memory.begin() && holds(after[-1].start, after[-1].bytes, address, request.bytes))
-    return window(after[-1], after[-1].start);
-  for (const GlobalMemory& span : memory)
-    if (holds(span.start & HOST_BITS, span.bytes, address, request.bytes))
-      return window(span, span.start & HOST_BITS);
-  stop(request, lane, "out of bounds", "{}{extent}");
-}
-
-Window find_shared(const Request& request, int lane) {
-  const Module& module = machine->module;
-  u64 address = request.addresses[lane] - SHARED_WINDOW, rank = address >> RANK_SHIFT;
-  Block* owner = request.step.warp->block;
-  if (rank > owner->cluster->blocks.size()) stop(request, lane, "out of bounds", "{}{extent}");
-  if (rank && owner->cluster->blocks[rank - 1] != owner) {
-    owner = owner->cluster->blocks[rank - 1];
-    owner->is_visited = true;
-    if (!owner->live_warps)
-      stop(request, lane, "exited block", text("{} in block %d of its cluster, which has exited", int(rank - 1)),
-           "End the kernel with cluster.sync(), so that each block's shared memory outlives its use.");
-  }
-  u64 start = module.dynamic_shared_start, bytes = machine->launch.dynamic_shared_bytes;
-  u32 tag = (address & BELOW_RANK) >> SHARED_TAG_SHIFT;
-  for (size_t n = tag - 1; tag && n < module.shared_variables.size(); n += SHARED_TAGS - 1) {
-    const PlacedVariable& variable = module.shared_variables[n];
-    if (holds(variable.address, variable.bytes, address & BELOW_RANK, 1))
-      start = variable.address, bytes = variable.bytes;
-  }
-  if (module.uses_reserved_shared && address - RESERVED_SCRATCH_START < RESERVED_SHARED_BYTES - RESERVED_SCRATCH_START)
-    start = RESERVED_SCRATCH_START, bytes = RESERVED_SHARED_BYTES - RESERVED_SCRATCH_START;
-  if (!holds(start, bytes, address & BELOW_RANK, request.bytes))
-    stop(request, lane, "out of bounds", "{}{extent}");
-  u64 offset = start & SHARED_OFFSET_BITS;
-  return {SHARED_WINDOW + (rank << RANK_SHIFT) + start, bytes, owner->shared.data() + offset,
-          Space::SHARED, true, owner->pages.data(), offset, owner};
-}
-
-Window find_local(const Request& request, int lane) {
-  LocalAddress address = LocalAddress::decode(request.addresses[lane]);
-  const auto& objects = machine->module.local_objects;
-  LocalObject object = objects[address.object < objects.size() ? address.object : 0];
-  u64 offset = address.frame_start + object.start;
-  if (offset + object.bytes > request.step.warp->stack_states.size()) object = {};
-  if (!holds(object.start, object.bytes, address.offset, request.bytes)) {
-    std::string deed = text("%u bytes at byte %d of a local array of %u bytes", request.bytes,
-                            address.offset - s32(object.start), object.bytes);
-    if (!object.bytes) deed = text("%u bytes far outside its local arrays", request.bytes);
-    stop(request, lane, "local array overrun", deed,
-         "On a GPU this changes the thread's other variables, or faults.");
-  }
-  address.offset = object.start;
-  return {address.encode(), object.bytes, nullptr, Space::LOCAL, true, nullptr, offset};
-}
 
 // Calls `visit` for each window that the request touches, with the lanes that touch it.
 template <class Visit> void for_each_window(const Request& request, Visit visit) {
@@ -104,12 +33,8 @@ template <class Visit> void for_each_window(const Request& request, Visit visit)
   }
 }
 
-char* host_of(const Request& request, const Window& window, int lane) {
-  char* start = window.host ? window.host : request.step.warp->stack(lane) + window.offset;
-  return start + (request.addresses[lane] - window.start);
-}
-
-template <bool is_load> void move(const Request& request, const Window& window, Mask lanes, char* data) {
+template <bool is_load>
+void move(const Request& request, const Window& window, Mask lanes, char* data) {
   auto move_each = [&](auto bytes) {
     for (int lane : Lanes{lanes}) {
       char *memory = host_of(request, window, lane), *own = data + lane * bytes;
@@ -123,84 +48,6 @@ template <bool is_load> void move(const Request& request, const Window& window, 
     case 8: return move_each(std::integral_constant<u32, 8>{});
     case 16: return move_each(std::integral_constant<u32, 16>{});
     default: return move_each(request.bytes);
-  }
-}
-
-// Calls `visit` with each offset on the stack that the lanes touch, and the lanes that touch it.
-template <class Visit> void for_each_offset(const Request& request, const Window& window, Mask lanes, Visit visit) {
-  for (Mask same; lanes; lanes &= ~same) {
-    u64 address = request.addresses[first_lane(lanes)], equal = 0;
-    for (u64 lane = 0; lane < WARP_SIZE; ++lane) equal |= u64(request.addresses[lane] == address) << lane;
-    same = lanes & equal;
-    visit(&request.step.warp->stack_states[address - window.start + window.offset], same);
-  }
-}
-
-// An element is unset only if all its bytes are, since padding may be copied along with a field.
-void find_unset_local(const Request& request, const Window& window, Mask lanes, Unset* unset, int count) {
-  u32 width = request.bytes / count;
-  for_each_offset(request, window, lanes, [&](const Unset* states, Mask same) {
-    for (int element = 0; element < count; ++element, states += width) {
-      Unset found = states[0].only(same);
-      for (u32 n = 1; n < width; ++n) found.lanes &= states[n].lanes;
-      if (found.lanes) unset[element] = unset[element] | request.step.trace_origin(found);
-    }
-  });
-}
-
-void find_unset_shared(const Request& request, const Window& window, Mask lanes, Unset* unset, int count) {
-  const Block& owner = *window.owner;
-  u32 width = request.bytes / count;
-  for (int element = 0; element < count; ++element) {
-    Mask unwritten = 0;
-    for (int lane : Lanes{lanes}) {
-      u64 first = request.addresses[lane] - window.start + window.offset + element * width;
-      u32 origin = 0, n = 0;
-      for (; n < width; ++n) {
-        if (!is_written(owner, first + n)) continue;
-        if (owner.origins.empty() || !(origin = owner.origins[first + n])) break;
-      }
-      if (n == width && origin) unset[element] = unset[element] | Unset{lane_bit(lane), origin};
-      else if (n == width) unwritten |= lane_bit(lane);
-    }
-    if (!unwritten) continue;
-    unset[element] = unset[element] | originate(request.step, Cause::UNWRITTEN_SHARED, unwritten,
-                                                request.addresses, request.bytes);
-  }
-}
-
-void keep_unset_shared(const Request& request, const Window& window, Mask lanes, const Unset* unset, int count) {
-  Block& owner = *window.owner;
-  owner.origins.resize(owner.shared.size());
-  u32 width = request.bytes / count;
-  for (int lane : Lanes{lanes}) {
-    u64 offset = request.addresses[lane] - window.start + window.offset;
-    for (int element = 0; element < count; ++element, offset += width) {
-      Unset value = unset[element].only(lane_bit(lane));
-      std::fill_n(&owner.origins[offset], width, value.lanes ? value.origin : 0);
-      if (!value.lanes) continue;
-      Cause cause = origin_of(value).cause;
-      if (cause == Cause::IN_FLIGHT) report_use(request.step, value, "stores it");
-      bool accumulates = cause == Cause::UNWRITTEN_SHARED && value.origin & COMPUTED &&
-                         !is_written(owner, offset) && has_read(owner, offset, agent_of(request.event_of(lane)));
-      if (accumulates) report_use(request.step, value, "updates it in place");
-    }
-  }
-}
-
-void check_stored_values(const Request& request, Mask lanes, const Unset* unset, int count) {
-  Mask wholly_unset = lanes;
-  for (int element = 0; element < count; ++element) wholly_unset &= unset[element].lanes;
-  bool is_aggregate = machine->module.statements[request.step.instruction->statement].is_aggregate;
-  for (int element = 0; element < count; ++element) {
-    Unset value = unset[element].only(lanes);
-    if (!value.lanes) continue;
-    Cause cause = origin_of(value).cause;
-    bool may_be_padding =
-        is_aggregate && !(value.origin & COMPUTED) && cause != Cause::ABSENT_LANE &&
-        cause != Cause::IN_FLIGHT &&
-        (cause != Cause::UNWRITTEN_SHARED || request.bytes < 8 || !wholly_unset);
-    if (!may_be_padding) report_use(request.step, value, "stores the result in global memory");
   }
 }
 
@@ -223,13 +70,16 @@ void note_poll(const Request& request, const Window& window, Mask lanes) {
   warp.recent_polls[warp.poll_count++ % std::size(warp.recent_polls)] = hash;
 }
 
-Flags& flags_of(const Window& window) { return window.owner ? window.owner->flags : machine->flags; }
+Flags& flags_of(const Window& window) {
+  return window.owner ? window.owner->flags : machine->flags;
+}
 
 void acquire_flag(const Request& request, const Window& window, int lane, Mask lanes) {
   Flags& flags = flags_of(window);
   if (flags.empty()) return;
   auto flag = flags.find(host_of(request, window, lane));
-  if (flag != flags.end()) acquire_through(flag->second, *request.step.warp, lanes, request.semantics);
+  if (flag != flags.end())
+    acquire_through(flag->second, *request.step.warp, lanes, request.semantics);
 }
 
 void release_flag(const Request& request, const Window& window, int lane, const Flag& released) {
@@ -248,7 +98,8 @@ void note_writes(const Request& request, const Window& window, Mask lanes) {
   if (!machine->launch.is_rehearsal || window.owner) return;
   for (int lane : Lanes{lanes}) {
     char* host = host_of(request, window, lane);
-    std::memcpy(machine->undo.emplace_back(Machine::Undo{host, request.bytes}).old, host, request.bytes);
+    std::memcpy(machine->undo.emplace_back(Machine::Undo{host, request.bytes}).old, host,
+                request.bytes);
   }
 }
 
@@ -256,18 +107,16 @@ void note_writes(const Request& request, const Window& window, Mask lanes) {
 
 Request::Request(Step& step, Operation operation, const u64* addresses, Mask lanes, u32 bytes,
                  Semantics semantics)
-    : step(step), operation(operation), addresses(addresses), lanes(lanes), bytes(bytes),
+    : step(step),
+      operation(operation),
+      addresses(addresses),
+      lanes(lanes),
+      bytes(bytes),
       event(event_at(machine->clock, site_of(step), step.warp->index * WARP_SIZE)),
       semantics(semantics) {
   if (!semantics.is_strong) return;
-  event |= STRONG | (semantics.is_volatile ? 0 : ATOMIC) | (semantics.reach == Reach::BLOCK ? BLOCK_SCOPED : 0);
-}
-
-Window find_window(const Request& request, int lane) {
-  u64 address = request.addresses[lane];
-  return is_shared(address)  ? find_shared(request, lane)
-         : is_local(address) ? find_local(request, lane)
-                             : find_global(request, lane);
+  event |= STRONG | (semantics.is_volatile ? 0 : ATOMIC) |
+           (semantics.reach == Reach::BLOCK ? BLOCK_SCOPED : 0);
 }
 
 void load(const Request& request, void* data, Unset* unset, int count) {
@@ -292,17 +141,16 @@ void load(const Request& request, void* data, Unset* unset, int count) {
 void store(const Request& request, const void* data, const Unset* unset, int count) {
   char* bytes = static_cast<char*>(const_cast<void*>(data));
   Mask any_unset = 0;
-  for (int element = 0; element < count; ++element) any_unset |= unset[element].lanes & request.lanes;
+  for (int element = 0; element < count; ++element)
+    any_unset |= unset[element].lanes & request.lanes;
   if (any_unset) {
     u64 address = request.addresses[first_lane(any_unset)];
-    if (!is_shared(address) && !is_local(address)) check_stored_values(request, any_unset, unset, count);
+    if (!is_shared(address) && !is_local(address))
+      check_stored_values(request, any_unset, unset, count);
   }
   for_each_window(request, [&](const Window& window, Mask lanes) {
     if (window.space == Space::LOCAL) {
-      for_each_offset(request, window, lanes, [&](Unset* states, Mask same) {
-        for (int element = 0; element < count; ++element)
-          for (u32 n = request.bytes / count; n--; ++states) states->assign(same, unset[element]);
-      });
+      keep_unset_local(request, window, lanes, unset, count);
       return move<false>(request, window, lanes, bytes);
     }
     if (window.owner && (any_unset || !window.owner->origins.empty()))
@@ -310,7 +158,8 @@ void store(const Request& request, const void* data, const Unset* unset, int cou
     note_writes(request, window, lanes);
     if (!request.semantics.is_strong) return void(track(request, window, lanes, bytes));
     for (int lane : Lanes{lanes})
-      machine->has_signalled |= std::memcmp(host_of(request, window, lane), bytes + lane * request.bytes, request.bytes) != 0;
+      machine->has_signalled |= std::memcmp(host_of(request, window, lane),
+                                            bytes + lane * request.bytes, request.bytes) != 0;
     track(request, window, lanes, bytes);
     Flag released = released_by(*request.step.warp, lanes, request.semantics);
     for (int lane : Lanes{lanes}) release_flag(request, window, lane, released);
@@ -324,7 +173,9 @@ Unset update(const Request& request, Change change) {
     if (window.owner) {
       Mask doubtful = window.owner->origins.empty() ? 0 : lanes;
       for (int lane : Lanes{lanes})
-        doubtful |= Mask(!is_written(*window.owner, request.addresses[lane] - window.start + window.offset)) << lane;
+        doubtful |=
+            Mask(!is_written(*window.owner, request.addresses[lane] - window.start + window.offset))
+            << lane;
       if (doubtful) find_unset_shared(request, window, doubtful, &found, 1);
     }
     note_writes(request, window, lanes);
@@ -351,18 +202,6 @@ Unset Step::load(const u64* addresses, Mask lanes, u32 bytes, void* data) {
 
 void Step::store(const u64* addresses, Mask lanes, u32 bytes, const void* data, Unset unset) {
   ptx::store({*this, Operation::WRITE, addresses, lanes, bytes}, data, &unset, 1);
-}
-
-u64 Step::shared_address(u32 offset) const {
-  for (const PlacedVariable& variable : machine->module.shared_variables) {
-    u64 start = variable.address & SHARED_OFFSET_BITS;
-    if (offset - start < variable.bytes) return SHARED_WINDOW + variable.address + offset - start;
-  }
-  return SHARED_WINDOW + offset;
-}
-
-u64 Step::in_block(u64 address, u32 rank) const {
-  return SHARED_WINDOW + (u64(std::min(rank, 254u) + 1) << RANK_SHIFT | (address & BELOW_RANK));
 }
 
 }  // namespace ptx

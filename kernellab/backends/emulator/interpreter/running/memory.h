@@ -33,7 +33,15 @@ struct Window {
   Block* owner = nullptr;  // Of shared memory.
 };
 
+// windows.cpp
 Window find_window(const Request& request, int lane);
+[[noreturn]] void stop(const Request& request, int lane, const char* kind, std::string deed,
+                       const char* advice = "");
+
+inline char* host_of(const Request& request, const Window& window, int lane) {
+  char* start = window.host ? window.host : request.step.warp->stack(lane) + window.offset;
+  return start + (request.addresses[lane] - window.start);
+}
 
 // Each lane's value has `count` elements, and `unset` an entry for each.
 void load(const Request& request, void* data, Unset* unset, int count);
@@ -47,6 +55,13 @@ Unset update(const Request& request, Change change);
 Mask track(const Request& request, const Window& window, Mask lanes, const char* data);
 bool is_written(const Block& block, u64 offset);
 bool has_read(const Block& block, u64 offset, u32 thread);
+
+// unset_memory.cpp
+void find_unset_local(const Request&, const Window&, Mask lanes, Unset* unset, int count);
+void find_unset_shared(const Request&, const Window&, Mask lanes, Unset* unset, int count);
+void keep_unset_local(const Request&, const Window&, Mask lanes, const Unset* unset, int count);
+void keep_unset_shared(const Request&, const Window&, Mask lanes, const Unset* unset, int count);
+void check_stored_values(const Request&, Mask lanes, const Unset* unset, int count);
 
 inline const char* verb_for(Operation operation) {
   constexpr const char* VERBS[] = {"reads", "writes", "atomically updates"};

@@ -18,7 +18,8 @@ constexpr u64 MAX_BUDGETS = 4;  // Of accesses, after which even the first block
 constexpr u32 MAX_CALL_DEPTH = 1000, MAX_STACK_BYTES = 512 << 10;
 
 Dim3 clusters_in(const Launch& launch) {
-  return {launch.grid.x / launch.cluster.x, launch.grid.y / launch.cluster.y, launch.grid.z / launch.cluster.z};
+  return {launch.grid.x / launch.cluster.x, launch.grid.y / launch.cluster.y,
+          launch.grid.z / launch.cluster.z};
 }
 
 void grow_stacks(Warp& warp, size_t bytes) {
@@ -48,30 +49,39 @@ void start_warp(Warp& warp, Block& block, u32 index) {
 }  // namespace
 
 Machine::Machine(Module& module, const Launch& launch)
-    : module(module), launch(launch), threads(launch.block.count()),
-      warps_per_block((threads + WARP_SIZE - 1) / WARP_SIZE), thread_positions(3 * warps_per_block) {
+    : module(module),
+      launch(launch),
+      threads(launch.block.count()),
+      warps_per_block((threads + WARP_SIZE - 1) / WARP_SIZE),
+      thread_positions(3 * warps_per_block) {
   for (u32 thread = 0; thread < threads; ++thread)
     for (int axis = 0; axis < 3; ++axis)
-      thread_positions[thread / WARP_SIZE * 3 + axis].slots[thread % WARP_SIZE] = launch.block.position(thread)[axis];
-  std::memcpy(module.parameters, launch.parameters, std::min<u64>(launch.parameter_bytes, Module::MAX_PARAMETER_BYTES));
+      thread_positions[thread / WARP_SIZE * 3 + axis].slots[thread % WARP_SIZE] =
+          launch.block.position(thread)[axis];
+  std::memcpy(module.parameters, launch.parameters,
+              std::min<u64>(launch.parameter_bytes, Module::MAX_PARAMETER_BYTES));
   for (u64 n = 0; n < launch.span_count; ++n) add_memory(launch.spans[n]);
   add_memory({tagged(u64(module.parameters)), module.parameter_bytes, false, Space::CONSTANT});
-  if (launch.is_cooperative) add_memory({u64(grid_workspace), sizeof grid_workspace, true, Space::CONSTANT});
+  if (launch.is_cooperative)
+    add_memory({u64(grid_workspace), sizeof grid_workspace, true, Space::CONSTANT});
   for (const PlacedVariable& variable : module.variables) {
     Space space = variable.declaration->space;
     add_memory({variable.address, variable.bytes, space == Space::GLOBAL, space});
   }
-  for (auto& [address, allocation] : module.heap.allocations) add_memory({address, allocation.second, true, Space::GLOBAL});
+  for (auto& [address, allocation] : module.heap.allocations)
+    add_memory({address, allocation.second, true, Space::GLOBAL});
   if (launch.is_profiled) profile.emplace(launch.trace_limit);
 }
 
 Machine::~Machine() {
-  for (auto write = undo.rbegin(); write != undo.rend(); ++write) std::memcpy(write->host, write->old, write->bytes);
+  for (auto write = undo.rbegin(); write != undo.rend(); ++write)
+    std::memcpy(write->host, write->old, write->bytes);
 }
 
 void Machine::add_memory(Span span) {
   if (!span.bytes) return;
-  void* pages = span.is_writeable ? std::calloc(span.bytes / PAGE_BYTES + 2, sizeof(Page)) : nullptr;
+  void* pages =
+      span.is_writeable ? std::calloc(span.bytes / PAGE_BYTES + 2, sizeof(Page)) : nullptr;
   if (span.is_writeable && !pages) throw std::bad_alloc();
   auto after = std::ranges::upper_bound(memory, span.start, {}, &Span::start);
   memory.insert(after, GlobalMemory{span, {static_cast<Page*>(pages), std::free}});
@@ -81,7 +91,8 @@ u64 Machine::block_at(u32 time) const {
   if (time >= turns.back().first) return turns.back().second;
   static size_t recent = 0;
   if (recent + 1 >= turns.size() || time < turns[recent].first || time >= turns[recent + 1].first)
-    recent = std::ranges::upper_bound(turns, time, {}, &std::pair<u32, u64>::first) - turns.begin() - 1;
+    recent =
+        std::ranges::upper_bound(turns, time, {}, &std::pair<u32, u64>::first) - turns.begin() - 1;
   return turns[recent].second;
 }
 
@@ -95,18 +106,23 @@ Frame* Machine::open_frame(const Function& function, Warp& warp, Mask lanes, Fra
   u32 end = start + function.local_bytes, depth = caller ? caller->depth + 1 : 0;
   if (depth > MAX_CALL_DEPTH || end > MAX_STACK_BYTES) {
     u32 site = caller ? site_of(*caller, *warp.running->next) : 0;
-    throw Finding{"stack overflow", {actor(warp, first_lane(lanes), site, text("is %u calls deep, with %u bytes of stack", depth, end))},
+    throw Finding{"stack overflow",
+                  {actor(warp, first_lane(lanes), site,
+                         text("is %u calls deep, with %u bytes of stack", depth, end))},
                   "Look for endless recursion, or a huge local array."};
   }
   std::vector<Frame*>& spare = spare_frames[&function];
   if (spare.empty())
-    spare.push_back(&frames.emplace_back(Frame{&function, std::vector<Row>(function.rows), std::vector<Unset>(function.states)}));
+    spare.push_back(&frames.emplace_back(
+        Frame{&function, std::vector<Row>(function.rows), std::vector<Unset>(function.states)}));
   Frame& frame = *spare.back();
   spare.pop_back();
-  frame.caller = caller, frame.site = 0, frame.depth = depth, frame.local_start = start, frame.lanes = lanes;
+  frame.caller = caller, frame.site = 0, frame.depth = depth, frame.local_start = start,
+  frame.lanes = lanes;
   std::fill(frame.states.begin() + 1, frame.states.end(), Unset{ALL_LANES, 0});
   if (end > warp.stack_states.size()) grow_stacks(warp, caller ? 2 * end : end);
-  for (u32 offset = start; offset < end; ++offset) warp.stack_states[offset].assign(lanes, {lanes, 0});
+  for (u32 offset = start; offset < end; ++offset)
+    warp.stack_states[offset].assign(lanes, {lanes, 0});
   return &frame;
 }
 
@@ -121,8 +137,10 @@ void Machine::start_block(Cluster& cluster, u32 rank) {
   Block& block = *spare_blocks.back();
   spare_blocks.pop_back();
   cluster.blocks.push_back(&block);
-  Dim3 corner = clusters_in(launch).position(cluster.index), within = launch.cluster.position(rank), size = launch.cluster;
-  block.position = {corner.x * size.x + within.x, corner.y * size.y + within.y, corner.z * size.z + within.z};
+  Dim3 corner = clusters_in(launch).position(cluster.index), within = launch.cluster.position(rank),
+       size = launch.cluster;
+  block.position = {corner.x * size.x + within.x, corner.y * size.y + within.y,
+                    corner.z * size.z + within.z};
   block.index = launch.grid.index(block.position);
   block.rank = rank;
   block.cluster = &cluster;
@@ -134,10 +152,12 @@ void Machine::start_block(Cluster& cluster, u32 rank) {
   block.known = block.observed = block.cluster_arrivals = block.cluster_known = nullptr;
   std::ranges::fill(block.fenced, nullptr);
   std::ranges::fill(block.barriers, Barrier{});
-  block.mbarriers.clear(), block.origins.clear(), block.flags.clear(), block.agents.clear(), block.queue_agents.clear();
+  block.mbarriers.clear(), block.origins.clear(), block.flags.clear(), block.agents.clear(),
+      block.queue_agents.clear();
   // All ones is a NaN in every float format, so garbage that the checks let pass still shows.
   std::fill(block.shared.begin() + RESERVED_SHARED_BYTES, block.shared.end(), char(0xff));
-  for (u32 index = 0; index < warps_per_block; ++index) start_warp(block.warps[index], block, index);
+  for (u32 index = 0; index < warps_per_block; ++index)
+    start_warp(block.warps[index], block, index);
   current = nullptr;
   ++blocks_run;
 }
@@ -146,21 +166,25 @@ void Machine::start_block(Cluster& cluster, u32 rank) {
 // place that no row length lines up with.
 std::optional<u64> Machine::next_cluster() {
   u64 count = clusters_in(launch).count(), n = clusters_started;
-  if (launch.chosen_count) return n < launch.chosen_count ? std::optional(cluster_of(launch.chosen_blocks[n])) : std::nullopt;
+  if (launch.chosen_count)
+    return n < launch.chosen_count ? std::optional(cluster_of(launch.chosen_blocks[n]))
+                                   : std::nullopt;
   if (profile && n == 1 && clusters.empty() && !launch.is_cooperative) {
     u64 affordable = launch.access_budget / (profile->accesses + threads * launch.cluster.count());
     if (affordable < count) sample_size = std::min(count, std::max<u64>(affordable, 4));
   }
   if (!sample_size) return n < count ? std::optional(n) : std::nullopt;
   if (n == sample_size || profile->accesses >= 2 * launch.access_budget) return std::nullopt;
-  return u64((unsigned __int128)n * count / sample_size) + (n * 0x9e3779b97f4a7c15 >> 32) % (count / sample_size);
+  return u64((unsigned __int128)n * count / sample_size) +
+         (n * 0x9e3779b97f4a7c15 >> 32) % (count / sample_size);
 }
 
 bool Machine::start_cluster() {
   std::optional<u64> index = next_cluster();
   if (!index) return false;
   u64 size = launch.cluster.count(), resident = (clusters.size() + 1) * size;
-  waits_for_later_block = !launch.is_cooperative && (resident > MAX_RESIDENT_BLOCKS || resident * threads > MAX_RESIDENT_THREADS);
+  waits_for_later_block = !launch.is_cooperative && (resident > MAX_RESIDENT_BLOCKS ||
+                                                     resident * threads > MAX_RESIDENT_THREADS);
   if (waits_for_later_block) return false;
   ++clusters_started;
   Cluster& cluster = *clusters.emplace_back(new Cluster{{}, *index, u32(size * warps_per_block)});
@@ -202,7 +226,8 @@ void Machine::run_round() {
   has_signalled = has_worked = false;
   for (auto& cluster : clusters) run_cluster(*cluster);
   clusters_done += std::erase_if(clusters, [&](auto& cluster) {
-    if (!cluster->live_warps) spare_blocks.insert(spare_blocks.end(), cluster->blocks.begin(), cluster->blocks.end());
+    if (!cluster->live_warps)
+      spare_blocks.insert(spare_blocks.end(), cluster->blocks.begin(), cluster->blocks.end());
     return !cluster->live_warps;
   });
   idle_rounds = has_signalled || has_worked ? 0 : idle_rounds + 1;
@@ -222,7 +247,8 @@ bool Machine::advance() {
                    (profile && profile->accesses > MAX_BUDGETS * launch.access_budget);
     if (is_cut_short) return false;
     if (clock > MAX_TIME - (1 << 28))
-      throw Finding{"unsupported", {{0, 0, 0, "two billion barriers and warp operations in one launch"}}};
+      throw Finding{"unsupported",
+                    {{0, 0, 0, "two billion barriers and warp operations in one launch"}}};
   }
   return true;
 }

@@ -45,7 +45,8 @@ template <class T> void merge(void* frame, const void* staged, Mask lanes) {
   const Mask active = step.active;
   const int count = instruction.destination_count;
   Mask doubtful = 0;
-  for (int n = 0; n < instruction.source_count; ++n) doubtful |= step.states[instruction.sources[n].state].lanes;
+  for (int n = 0; n < instruction.source_count; ++n)
+    doubtful |= step.states[instruction.sources[n].state].lanes;
   Unset unset = doubtful & active ? flow_unset(step) : Unset{};
   const bool is_staged = instruction.overlaps || active != frame_lanes;
   const bool is_custom = instruction.flow == Flow::CUSTOM;
@@ -57,7 +58,8 @@ template <class T> void merge(void* frame, const void* staged, Mask lanes) {
     Operand destination = instruction.destinations[n];
     if (is_staged) {
       char* row = step.banks[Operand::FRAME] + destination.row * ROW_BYTES;
-      destination.wide ? merge<u64>(row, staging + 2 * n, active) : merge<u32>(row, staging + 2 * n, active);
+      destination.wide ? merge<u64>(row, staging + 2 * n, active)
+                       : merge<u32>(row, staging + 2 * n, active);
     }
     if (is_custom) {
       unset = results[n].only(active);
@@ -121,20 +123,23 @@ Strand* choose_strand(Warp& warp, const Instruction*& join) {
     Strand& strand = strands[n];
     for (int other = 0; other < n && strand.state == Strand::READY; ++other) {
       if (strands[other].state != Strand::READY || strands[other].next != strand.next) continue;
-      if (strands[other].frame == strand.frame) strands[other].lanes |= std::exchange(strand.lanes, 0);
+      if (strands[other].frame == strand.frame)
+        strands[other].lanes |= std::exchange(strand.lanes, 0);
     }
     if (!strand.lanes) strand = strands[--warp.strand_count];
   }
   Strand* best = nullptr;
   for (Strand* strand = strands; strand < strands + warp.strand_count; ++strand) {
     if (strand->state != Strand::READY) continue;
-    if (!best || strand->frame->depth > best->frame->depth || (strand->frame == best->frame && strand->next < best->next))
+    if (!best || strand->frame->depth > best->frame->depth ||
+        (strand->frame == best->frame && strand->next < best->next))
       best = strand;
   }
   if (!best) return nullptr;
   join = best->frame->function->code.data() + best->frame->function->code.size();
   for (Strand* strand = strands; strand < strands + warp.strand_count; ++strand)
-    if (strand != best && strand->state == Strand::READY && strand->frame == best->frame) join = std::min(join, strand->next);
+    if (strand != best && strand->state == Strand::READY && strand->frame == best->frame)
+      join = std::min(join, strand->next);
   return best;
 }
 
@@ -188,7 +193,8 @@ bool run_warp(Warp& warp) {
   if (warp.has_arrived) return false;
   if (!warp.strand_count) {
     const Function& kernel = machine->module.kernel();
-    warp.strands[warp.strand_count++] = {warp.alive, Strand::READY, machine->open_frame(kernel, warp, warp.alive, nullptr),
+    warp.strands[warp.strand_count++] = {warp.alive, Strand::READY,
+                                         machine->open_frame(kernel, warp, warp.alive, nullptr),
                                          kernel.code.data()};
   }
   for (int n = 0; n < warp.strand_count; ++n)
@@ -210,10 +216,13 @@ bool run_warp(Warp& warp) {
 
 u32 Step::warp_index() const { return warp->index; }
 
-void Step::fault(int lane, const char* deed) const { throw Finding{"fault", {actor(*this, lane, deed)}}; }
+void Step::fault(int lane, const char* deed) const {
+  throw Finding{"fault", {actor(*this, lane, deed)}};
+}
 
 void Step::divided_by_zero(int lane) const {
-  throw Finding{"division by zero", {actor(*this, lane, "divides an integer by zero")},
+  throw Finding{"division by zero",
+                {actor(*this, lane, "divides an integer by zero")},
                 "A GPU carries on with a meaningless result."};
 }
 
