@@ -5,7 +5,14 @@ from dataclasses import dataclass
 from typing import Any
 
 from kernellab.backends.emulator import runtime
-from kernellab.backends.emulator.memory import SHARED_RANK_BITS, SHARED_WINDOW, TAG_SHIFT, Region
+from kernellab.backends.emulator.memory import (
+    HOST_BITS,
+    LOCAL_WINDOW,
+    SHARED_RANK_BITS,
+    SHARED_WINDOW,
+    TAG_SHIFT,
+    Region,
+)
 from kernellab.backends.emulator.module import Line, Module
 from kernellab.backends.emulator.records import Space
 from kernellab.backends.launch import Dim3, Launch
@@ -58,7 +65,7 @@ class Diagnosis:
         self._deeds: list[str] = [deed for *_, deed in found["actors"]]
         self._address: int = found["address"]
         self._region = None
-        if found["bytes"] and found["kind"] != "local array overrun":
+        if found["bytes"] and self._address < LOCAL_WINDOW:
             self._address, self._region = _locate(regions, found["address"])
 
     def error(self) -> Exception:
@@ -91,6 +98,8 @@ class Diagnosis:
 
     def _bytes(self) -> str:
         address, size, region = self._address, self._found["bytes"], self._region
+        if LOCAL_WINDOW <= address < LOCAL_WINDOW * 3 // 2:
+            return f"{size} bytes of a local array"
         if region is None and _is_shared(address):
             return f"{size} bytes outside its shared memory"
         if region is None:
@@ -129,7 +138,8 @@ def _locate(regions: Sequence[Region], address: int) -> tuple[int, Region | None
         offset = (address + (1 << 23) & ~SHARED_RANK_BITS) % (1 << 32) - (1 << 23)
         address = SHARED_WINDOW + offset
     elif not address >> TAG_SHIFT:
-        regions = [region._replace(start=region.start % (1 << TAG_SHIFT)) for region in regions]
+        arrays = (region for region in regions if region.space != Space.SHARED)
+        regions = [array._replace(start=array.start & HOST_BITS) for array in arrays]
 
     def distance(region: Region) -> int:
         return max(region.start - address, address - (region.start + region.size - 1), 0)

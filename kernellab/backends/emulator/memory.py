@@ -11,6 +11,7 @@ from kernellab.backends.layout import HostArray, host_address, host_layout
 TAG_SHIFT = 48
 HOST_BITS = (1 << TAG_SHIFT) - 1
 SHARED_WINDOW = 1 << 60
+LOCAL_WINDOW = 1 << 63
 SHARED_RANK_BITS = 0xFF << 24
 _TAGS = 255
 

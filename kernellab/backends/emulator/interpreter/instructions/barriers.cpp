@@ -10,6 +10,10 @@ namespace {
 constexpr const char* SAME_BARRIER =
     "Every thread that has not returned must reach the same __syncthreads().";
 
+constexpr const char* WHOLE_WARPS =
+    " Today's GPUs do pair whole warps at different ones. If that is meant, say so with a named "
+    "barrier: asm volatile(\"bar.sync 1;\" ::: \"memory\").";
+
 enum class Tally : s8 { NONE = -1, COUNT, ALL, ANY };
 
 struct BarrierForm {
@@ -40,7 +44,7 @@ void check_same_barrier(const Warp& first_warp, const BarrierArrival& first, con
   throw Finding{"divergent barrier",
                 {actor(first_warp, first_lane(first.lanes), first.site, "waits at a barrier"),
                  actor(warp, first_lane(arrival.lanes), arrival.site, "waits at another")},
-                SAME_BARRIER};
+                SAME_BARRIER + std::string(&warp == &first_warp ? "" : WHOLE_WARPS)};
 }
 
 // A debug build lies in source order. A thread that wrote memory after a barrier which it never

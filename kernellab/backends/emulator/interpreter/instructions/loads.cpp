@@ -9,7 +9,7 @@ namespace {
 constexpr int MAX_ELEMENTS = 8, MAX_LANE_BYTES = 32;
 
 // How a lane's bytes are spread over registers.
-struct Shape {
+struct Elements {
   u8 count, width;
   bool is_signed;
 
@@ -50,7 +50,7 @@ struct Shape {
 };
 
 // Takes `.v4.f32` and the like, and binds the operand that holds the values.
-Shape bind_values(Statement& s, int operand, int (Statement::*bind)(int, Type)) {
+Elements bind_values(Statement& s, int operand, int (Statement::*bind)(int, Type)) {
   int count = 1 << (1 + s.take_one_of({"v2", "v4", "v8"}));
   Type type = s.take_type();
   if (type.bits < 8 || s.element_count(operand) != count || count * type.bytes() > MAX_LANE_BYTES)
@@ -61,46 +61,46 @@ Shape bind_values(Statement& s, int operand, int (Statement::*bind)(int, Type)) 
 }
 
 // Where `[name + offset]` lies in the frame, if it names a parameter of a call. Else -1.
-s64 parameter_offset(Statement& s, int operand, Space space, Shape shape) {
+s64 parameter_offset(Statement& s, int operand, Space space, Elements elements) {
   const Term& term = s.decoding.term(operand);
   const LocalObject* object = space == Space::PARAMETER ? s.decoding.in_frame(term) : nullptr;
-  return object && term.bits < object->bytes && term.bits + shape.bytes() <= object->bytes
+  return object && term.bits < object->bytes && term.bits + elements.bytes() <= object->bytes
              ? object->start + term.bits
              : -1;
 }
 
-void emit_parameter_load(Statement& s, Shape shape, u32 offset) {
+void emit_parameter_load(Statement& s, Elements elements, u32 offset) {
   s.emit(
       [=](Step& step) {
         Warp& warp = *step.warp;
         u32 start = warp.running->frame->local_start + offset;
-        shape.spread(step, warp.stack(0) + start, warp.stack_states.size());
+        elements.spread(step, warp.stack(0) + start, warp.stack_states.size());
         const Unset* states = &warp.stack_states[start];
-        for (int element = 0; element < shape.count; ++element, states += shape.width) {
+        for (int element = 0; element < elements.count; ++element, states += elements.width) {
           Unset found = states[0].only(step.active);
-          for (u32 n = 1; n < shape.width; ++n) found.lanes &= states[n].lanes;
+          for (u32 n = 1; n < elements.width; ++n) found.lanes &= states[n].lanes;
           if (found.lanes) step.mark_unset(element, step.trace_origin(found));
         }
       },
       Flow::CUSTOM);
 }
 
-void emit_parameter_store(Statement& s, Shape shape, u32 offset) {
+void emit_parameter_store(Statement& s, Elements elements, u32 offset) {
   const std::vector<LocalObject>& results = s.decoding.function.results;
   bool is_result =
-      results.size() == 1 && results[0].start == offset && results[0].bytes == shape.width;
+      results.size() == 1 && results[0].start == offset && results[0].bytes == elements.width;
   s.emit(
       [=](Step& step) {
         Warp& warp = *step.warp;
         u32 start = warp.running->frame->local_start + offset;
-        shape.collect(step, warp.stack(0) + start, warp.stack_states.size());
+        elements.collect(step, warp.stack(0) + start, warp.stack_states.size());
         Unset* states = &warp.stack_states[start];
-        for (int element = 0; element < shape.count; ++element) {
+        for (int element = 0; element < elements.count; ++element) {
           Unset value = step.unset(element);
           if (value.lanes && is_result && !(value.origin & COMPUTED) &&
               origin_of(value).cause == Cause::NEVER_SET)
             value = originate(step, Cause::NO_RESULT, value.lanes);
-          for (u32 n = shape.width; n--; ++states) states->assign(step.active, value);
+          for (u32 n = elements.width; n--; ++states) states->assign(step.active, value);
         }
       },
       Flow::CUSTOM);
@@ -110,9 +110,9 @@ void decode_ld(Statement& s) {
   Space space = s.take_space();
   Semantics semantics = take_semantics(s, false);
   take_cache_hints(s);
-  Shape shape = bind_values(s, 0, &Statement::write);
-  if (s64 offset = parameter_offset(s, 1, space, shape); offset >= 0)
-    return emit_parameter_load(s, shape, offset);
+  Elements elements = bind_values(s, 0, &Statement::write);
+  if (s64 offset = parameter_offset(s, 1, space, elements); offset >= 0)
+    return emit_parameter_load(s, elements, offset);
 
   const Term& term = s.decoding.term(1);
   const Variable* variable = s.decoding.variable(term);
@@ -121,19 +121,19 @@ void decode_ld(Statement& s) {
     Module& module = s.decoding.module;
     u64 address = module.addresses.at(variable - module.syntax.variables.data()) + term.bits;
     const char* argument = reinterpret_cast<const char*>(address & HOST_BITS);
-    return s.emit([=](Step& step) { shape.spread(step, argument, 0); });
+    return s.emit([=](Step& step) { elements.spread(step, argument, 0); });
   }
 
   s.read_address(1, space);
   s.emit(
       [=](Step& step) {
         Request request(step, Operation::READ, step.source<u64>(0).slots, step.active,
-                        shape.bytes(), semantics);
-        if (shape.is_register_layout())
+                        elements.bytes(), semantics);
+        if (elements.is_register_layout())
           return load(request, step.destination<u32>(0).slots, step.results, 1);
         alignas(32) char data[WARP_SIZE * MAX_LANE_BYTES];
-        load(request, data, step.results, shape.count);
-        shape.spread(step, data, shape.bytes());
+        load(request, data, step.results, elements.count);
+        elements.spread(step, data, elements.bytes());
       },
       Flow::CUSTOM);
 }
@@ -142,21 +142,22 @@ void decode_st(Statement& s) {
   Space space = s.take_space();
   Semantics semantics = take_semantics(s, false);
   take_cache_hints(s);
-  Shape shape = bind_values(s, 1, &Statement::read);
-  if (s64 offset = parameter_offset(s, 0, space, shape); offset >= 0)
-    return emit_parameter_store(s, shape, offset);
+  Elements elements = bind_values(s, 1, &Statement::read);
+  if (s64 offset = parameter_offset(s, 0, space, elements); offset >= 0)
+    return emit_parameter_store(s, elements, offset);
   s.read_address(0, space);
   s.emit(
       [=](Step& step) {
-        Request request(step, Operation::WRITE, step.source<u64>(shape.count).slots, step.active,
-                        shape.bytes(), semantics);
+        Request request(step, Operation::WRITE, step.source<u64>(elements.count).slots, step.active,
+                        elements.bytes(), semantics);
         Unset unset[MAX_ELEMENTS];
-        for (int element = 0; element < shape.count; ++element)
+        for (int element = 0; element < elements.count; ++element)
           unset[element] = step.unset(element);
-        if (shape.is_register_layout()) return store(request, step.source<u32>(0).slots, unset, 1);
+        if (elements.is_register_layout())
+          return store(request, step.source<u32>(0).slots, unset, 1);
         alignas(32) char data[WARP_SIZE * MAX_LANE_BYTES];
-        shape.collect(step, data, shape.bytes());
-        store(request, data, unset, shape.count);
+        elements.collect(step, data, elements.bytes());
+        store(request, data, unset, elements.count);
       },
       Flow::CUSTOM);
 }
@@ -165,18 +166,18 @@ void decode_st_async(Statement& s) {
   if (!s.take("async") || !s.take("mbarrier::complete_tx::bytes")) return;
   s.take("weak"), s.take("cluster");
   Space space = s.take_space();
-  Shape shape = bind_values(s, 1, &Statement::read);
+  Elements elements = bind_values(s, 1, &Statement::read);
   s.read_address(0, space);
   s.read_address(2, space);
   s.emit(
       [=](Step& step) {
         alignas(32) char data[WARP_SIZE * MAX_LANE_BYTES];
-        shape.collect(step, data, shape.bytes());
+        elements.collect(step, data, elements.bytes());
         for (int lane : Lanes{step.active}) {
-          Transfer transfer = step.begin_transfer(lane, step.source<u64>(shape.count + 1)[lane]);
-          step.write(transfer, step.source<u64>(shape.count)[lane], shape.bytes(),
-                     data + lane * shape.bytes());
-          step.deliver(transfer, shape.bytes());
+          Transfer transfer = step.begin_transfer(lane, step.source<u64>(elements.count + 1)[lane]);
+          step.write(transfer, step.source<u64>(elements.count)[lane], elements.bytes(),
+                     data + lane * elements.bytes());
+          step.deliver(transfer, elements.bytes());
         }
       },
       Flow::CUSTOM);

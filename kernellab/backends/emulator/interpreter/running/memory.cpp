@@ -20,6 +20,8 @@ template <class Visit> void for_each_window(const Request& request, Visit visit)
       crooked |= u64((addresses[lane] & excess) != 0) << lane;
     }
     lanes = rest & ~outside;
+    // A debug build aligns no further than their type the arrays that a GPU keeps in registers.
+    if (window.space == Space::LOCAL && machine->module.syntax.is_debug) crooked = 0;
     if (crooked &= lanes) {
       int lane = first_lane(crooked);
       stop(request, lane, "misaligned access",
