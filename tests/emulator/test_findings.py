@@ -49,10 +49,10 @@ __shared__ int ring[2][64];
 int total = 0;
 copy(&ring[0][t], x + t);
 for (int n = 0; n < 4; ++n) {
-  copy(&ring[(n + 1) % 2][t], x + t);
+  copy(&ring[(n + 1) % 2][t], x + (t + n + 1) % 64);
   PTX("cp.async.wait_group 1;");
   __syncthreads();
-  total += ring[n % 2][63 - t];  // here
+  total += ring[n % 2][32 + t % 32];  // here
   __syncthreads();  // used
 }
 out[t] = total;"""
@@ -64,7 +64,7 @@ __syncwarp();
 out[t] = row[t ^ 1];  // here"""
 HAND_OVER = """
 if (t) return;
-if (blockIdx.x == 0) { out[0] = 5; PTX("st.release.gpu.u32 [%0], 1;", "l"(out + 1)); return; }
+if (blockIdx.x == 0) { out[0] = 5; PTX("st.release.gpu.u32 [%0], 1;", "l"(out + 1)); return; }  // here
 for (int set = 0; !set;) asm volatile("ld.acquire.gpu.u32 %0, [%1];" : "=r"(set) : "l"(out + 1) : "memory");
 out[2] = out[0];  // here"""  # noqa: E501
 TWO_FLAGS = """
@@ -98,7 +98,14 @@ IN_FLIGHT = "asynchronous copy in flight"
 BUGS = [
     (BUTTERFLY, 1, "int v =", "if (t % 32 >= 24) return; int v =", ABSENT, "has exited"),
     (HALVES, 1, "1, 16)", "1)", ABSENT, "lane 16, which"),
-    (BOTH_ARMS, 1, "7 + __shfl_xor_sync(~0u, v, 1)", "__ballot_sync(~0u, v)", "mismatched warp operations", "vote"),
+    (
+        BOTH_ARMS,
+        1,
+        "7 + __shfl_xor_sync(~0u, v, 1)",
+        "__ballot_sync(~0u, v)",
+        "mismatched warp operations",
+        "vote",
+    ),
     (TWO_ARRAYS, 1, "n < x[4]", "n <= x[4]", "local array overrun", "at byte 16 of"),
     (ACCUMULATOR, 1, "total = 0", "total", UNSET, "stores the result"),
     (INDEX, 1, "best = 0", "best", UNSET, "makes an address"),
@@ -113,10 +120,17 @@ BUGS = [
     (COUNTER, 2, "atomicAdd", "atomicAdd_block", "race", "block scope"),
     (SWAP_LOOP, 2, "] = guess", "] = *out", "race", "atomically updates"),
     (NAMED, 1, "bar.sync 1, 64", "bar.sync 1, 96", "barrier deadlock", "96 threads"),
-    (NAMED, 1, 'box[t] = x[t]; PTX("bar.arrive 1, 64;");', 'PTX("bar.arrive 1, 64;"); box[t] = x[t];', "race", "box"),
+    (
+        NAMED,
+        1,
+        'box[t] = x[t]; PTX("bar.arrive 1, 64;");',
+        'PTX("bar.arrive 1, 64;"); box[t] = x[t];',
+        "race",
+        "box",
+    ),
     (MAILBOX, 1, "[%0], 32;", "[%0], 33;", "mbarrier deadlock", "32 of its 33"),
     (MAILBOX, 1, "[%1], 0;", "[%1], 1;", "wrong phase", "does not wait"),
-]  # fmt: skip
+]
 
 
 def run(launch, body, blocks, backend="emulator"):

@@ -72,7 +72,7 @@ class Diagnosis:
         kind, name = self._found["kind"], self._unit.name
         if kind == "out of memory":
             return MemoryError(f"there is not enough memory to emulate {name}")
-        lines = self._actors[0].lines
+        lines = [line for actor in self._actors for line in actor.lines]
         place = f"{lines[0].path}:{lines[0].number}" if lines else self._unit.source.path
         overdue = self._tell(self._actors[0], f"is still running after {runtime.BLOCK_LIMIT_S:g} s")
         match kind:

@@ -14,6 +14,8 @@ from kernellab.backends.emulator.records import Space
 from kernellab.backends.sources import INCLUDE_DIR, Source
 from kernellab.errors import CompileError
 
+_RESERVED_SHARED_BYTES = 1024
+
 
 @dataclass(frozen=True, order=True)
 class Line:
@@ -74,6 +76,8 @@ class Module:
             for name, start, size, _ in facts["shared_variables"]
             if size
         ]
+        if facts["uses_reserved_shared"]:
+            shared.append(("cooperative_groups", 0, _RESERVED_SHARED_BYTES))
         shared.append((dynamic_name, facts["dynamic_shared_start"], dynamic_shared_bytes))
         return regions + [
             Region(name, SHARED_WINDOW + start, size, Space.SHARED, True)

@@ -67,6 +67,7 @@ string describe(const Module& module) {
       {"variables", list(module.variables, variable)},
       {"shared_variables", list(module.shared_variables, variable)},
       {"static_shared_bytes", to_string(module.static_shared_bytes)},
+      {"uses_reserved_shared", to_string(module.uses_reserved_shared)},
       {"dynamic_shared_start", to_string(module.dynamic_shared_start)},
       {"parameters",
        row({to_string(tagged(u64(module.parameters))), to_string(module.parameter_bytes)})},

@@ -43,7 +43,13 @@ void blame_phase(Finding& finding, const Cluster& cluster) {
     for (auto& [offset, barrier] : block->mbarriers) {
       for (u32 warp = 0; warp < barrier.waits.size(); ++warp) {
         const Mbarrier::Wait& wait = barrier.waits[warp];
-        if (!wait.lanes || !(wait.is_repeat || (!wait.phase && barrier.takes_copies))) continue;
+        // A producer rightly passes a new barrier, but one that goes on to read does not.
+        bool has_read = std::ranges::any_of(finding.actors, [&](const Actor& who) {
+          return who.block == block->index && who.thread / WARP_SIZE == warp &&
+                 who.deed.starts_with("reads");
+        });
+        if (!wait.lanes || !(wait.is_repeat || (!wait.phase && (barrier.takes_copies || has_read))))
+          continue;
         finding.kind = "wrong phase";
         finding.actors.insert(finding.actors.begin(), passer(*block, barrier, warp));
         finding.advice = FLIP_THE_PARITY;

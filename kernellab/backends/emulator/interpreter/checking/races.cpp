@@ -48,7 +48,8 @@ void explain_early_touch(Finding& finding, const Touch& touch, Event earlier, bo
   finding.kind = "asynchronous copy in flight";
   finding.advice =
       "The thread that starts it must wait for it (wait_group, or its mbarrier), and "
-      "other threads need a barrier after that wait. __syncthreads() alone does not wait.";
+      "other threads need a barrier after that wait. __syncthreads() alone does not wait. If the "
+      "copy is meant for a later turn, put a barrier before it.";
 }
 
 void explain_race(Finding& finding, const Touch& touch, Event earlier) {
@@ -224,6 +225,7 @@ Mask track(const Request& request, const Window& window, Mask lanes, const char*
 }
 
 bool is_written(const Block& block, u64 offset) {
+  if (offset < RESERVED_SHARED_BYTES) return true;
   const Page& page = block.pages[offset >> PAGE_SHIFT];
   u32 cell = offset % PAGE_BYTES >> page.cell_shift;
   return (page.writes && time_of(page.writes[cell]) >= block.start_time) ||

@@ -21,6 +21,14 @@ bool computes(Name opcode) {
   return std::ranges::count(OPCODES, opcode);
 }
 
+// Other masks may drop the unset part of a value, but these are how a `bool` is read.
+bool is_bool_mask(const StatementSyntax& statement) {
+  if (statement.opcode != "and" || statement.operands.size() != 3) return false;
+  const std::vector<Term>& mask = statement.operands[2].terms;
+  return mask.size() == 1 && mask[0].kind == Term::INTEGER &&
+         (mask[0].bits == 1 || mask[0].bits == 255);
+}
+
 u32 add_object(Decoding& decoding, LocalObject object) {
   std::vector<LocalObject>& objects = decoding.module.local_objects;
   if (objects.size() == LocalAddress::MAX_OBJECTS)
@@ -119,6 +127,7 @@ void decode_statement(Decoding& decoding) {
   main.destinations = bound.destinations, main.destination_count = bound.destination_count;
   main.sources = bound.sources, main.source_count = bound.source_count;
   main.overlaps = bound.overlaps, main.statement = bound.statement;
+  if (is_bool_mask(syntax)) main.flow = Flow::ANY;
   main.computes =
       computes(syntax.opcode) || (syntax.opcode == "cvt" && syntax.modifiers.size() > 2);
 
@@ -143,6 +152,8 @@ void find_aggregates(std::vector<StatementFacts>& statements, size_t first) {
     const StatementSyntax& syntax = *facts.syntax;
     if (syntax.opcode == "bra") previous = nullptr;
     if (syntax.opcode != "st" || syntax.operands.size() < 2) continue;
+    if (std::ranges::any_of(syntax.modifiers, [](Name m) { return m.starts_with("param"); }))
+      continue;
     facts.is_aggregate = syntax.operands[1].terms.size() > 1;
     if (previous && previous->syntax->location == syntax.location)
       previous->is_aggregate = facts.is_aggregate = true;

@@ -154,6 +154,7 @@ void Machine::start_block(Cluster& cluster, u32 rank) {
   std::ranges::fill(block.barriers, Barrier{});
   block.mbarriers.clear(), block.origins.clear(), block.flags.clear(), block.agents.clear(),
       block.queue_agents.clear();
+  std::fill_n(block.shared.begin(), RESERVED_SHARED_BYTES, 0);
   // All ones is a NaN in every float format, so garbage that the checks let pass still shows.
   std::fill(block.shared.begin() + RESERVED_SHARED_BYTES, block.shared.end(), char(0xff));
   for (u32 index = 0; index < warps_per_block; ++index)

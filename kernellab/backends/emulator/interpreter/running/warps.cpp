@@ -37,6 +37,10 @@ template <class T> void merge(void* frame, const void* staged, Mask lanes) {
     in_all &= source.lanes;
   }
   if (instruction.flow == Flow::ALL) result.lanes &= in_all;
+  // Integers cancel: CUB's exclusive sum is its inclusive sum less the thread's own input.
+  const StatementSyntax& syntax = *machine->module.statements[instruction.statement].syntax;
+  if (syntax.opcode == "sub" && Type::named(syntax.modifiers.back()).is_integer())
+    result.lanes &= ~in_all;
   return result.lanes && instruction.computes ? computed_from(step, result) : result;
 }
 
