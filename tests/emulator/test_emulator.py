@@ -62,6 +62,42 @@ IDIOMS = {
         "__device__ int lock;",
         (T == 0) * 64,
     ),
+    "a jump table, function pointers and virtual calls": (
+        "int (*pick[])(int) = {twice, square}; int v = pick[t & 1](t);"
+        "switch (t % 8) { case 0: v += 3; break; case 1: v = twice(v); break; case 2: v -= 1; break;"
+        "case 3: v = -v; break; case 4: v = square(v); case 5: v += 9; break; case 6: v = 0; }"
+        "Base base; Derived derived; out[t] = v + (t < 9 ? &base : &derived)->value();",
+        "__device__ __noinline__ int twice(int n) { return 2 * n; }"
+        "__device__ __noinline__ int square(int n) { return n * n; }"
+        "struct Base { virtual __device__ int value() { return 1; } };"
+        "struct Derived : Base { __device__ int value() override { return 2; } };",
+        np.choose(T % 8, [2 * T + 3, 2 * T**2, 2 * T - 1, -(T**2), 4 * T**2 + 9, T**2 + 9, 0, T**2])
+        + np.where(T < 9, 1, 2),
+    ),
+    "the heap": (
+        "int* own = (int*)malloc(4 * (t + 1)); for (int n = 0; n <= t; ++n) own[n] = n;"
+        "out[t] = own[t / 2]; free(own);",
+        "",
+        T // 2,
+    ),
+    "every thread writes one value and reads it": (
+        "__shared__ volatile int s[1]; int* p = (int*)s; *p = 5; asm volatile(\"\" ::: \"memory\");"
+        "out[t] = *p;",
+        "",
+        T * 0 + 5,
+    ),
+    "a padded struct that is stored whole": (
+        "Item item; item.tag = 1; item.value = t; if (t < 1) ((Item*)out)[t] = item; __syncthreads();"
+        "out[t] = t;",
+        "struct alignas(16) Item { char tag; int value; };",
+        T,
+    ),
+    "unset values that are masked away": (
+        "__shared__ int s[64]; if (t < 50) s[t] = t; __syncthreads(); int v = 3 * s[t];"
+        "v += __shfl_up_sync(~0u, v, 1) * 0; out[t] = t < 50 ? v : -1;",
+        "",
+        np.where(T < 50, 3 * T, -1),
+    ),
     "tables, recursion and a compiler barrier": (
         'asm volatile("" ::: "memory"); const int local[] = {5, 6};'
         "out[t] = table[t % 2] + local[t % 2] + depth(t % 4);",
@@ -142,6 +178,9 @@ def test_each_block_may_wait_for_the_one_before(launch, cuda_backend):
         ("struct F { static int f(int n) { if (n) return 1; } }; out[t] = F::f(t);",
          "without returning"),
         ("out[t] = 5 / out[t];", "kernel.cu:4: division by zero"),
+        ("int* own = (int*)malloc(8); own[out[0] + 2] = 1; out[t] = own[t];", "out of bounds"),
+        ('if (t > 29) return; asm volatile("movmatrix.sync.aligned.m8n8.trans.b16 %0, %0;"'
+         ': "+r"(out[t]));', "without lane 30"),
         ("assert(t < 7);", r"thread 7 of block 0 stops: assert\(t < 7\) failed"),
         ("((void (*)())(size_t)(out[t] + 8))();", "address 0x8, which is no function"),
         ("struct R { static int f(volatile int n) { return n ? f(n + 1) + n : 0; } };"
@@ -211,8 +250,9 @@ def test_a_gpus_limits_hold(launch):
 
 
 def test_printf_reaches_python(launch, capsys):
-    launch(kernel('if (t < 2) printf("%d: %.1f\\n", t, t / 2.0f);', "#include <cstdio>"), ints())
-    assert capsys.readouterr().out == "0: 0.0\n1: 0.5\n"
+    body = 'if (t < 2) printf("%d: %.1f %-3s|%lld%%\\n", t, t / 2.0f, "é", t * (1ll << 40));'
+    launch(kernel(body, "#include <cstdio>"), ints())
+    assert capsys.readouterr().out == "0: 0.0 é |0%\n1: 0.5 é |1099511627776%\n"
 
 
 def test_what_cannot_run_is_named(launch):
@@ -231,6 +271,13 @@ def test_an_endless_loop_times_out(launch, monkeypatch, loop):
     monkeypatch.setattr(runtime, "BLOCK_LIMIT_S", 0.1)
     with pytest.raises(KernelTimeoutError, match="loop for ever"):
         launch(kernel(loop), ints())
+
+
+def test_a_loop_that_changes_nothing_is_known_to_be_endless(launch, monkeypatch):
+    monkeypatch.setattr(runtime, "_SUSPECT_AFTER_S", 0)
+    with pytest.raises(KernelTimeoutError, match=r"(?s)kernel\.cu:5: .*nothing changes"):
+        launch(kernel("out[t] = 1;\nwhile (((volatile int*)out)[40] == 0) {}"), ints())
+    launch(kernel("for (int n = 0; n < 500000; ++n) t = t * t + n; out[threadIdx.x] = t;"), ints())
 
 
 def test_a_block_may_wait_for_later_ones(launch, cuda_backend):

@@ -72,3 +72,18 @@ def test_the_trace_holds_whole_blocks(launch, classics):
     assert reads[0][["space", "operation", "bytes", "file", "line"]].item() == (
         "global", "read", 4, "kernel.cu", 3,
     )  # fmt: skip
+
+
+def test_lanes_meet_again_after_a_branch_in_a_loop(launch):
+    source = """__global__ void k(volatile int* out) {
+      #pragma unroll 1
+      for (int n = 0; n < 8; ++n) {
+        if (__builtin_expect(threadIdx.x % 8 == n, 0)) { out[32 + threadIdx.x] = n; continue; }
+        out[threadIdx.x] = n;
+      }
+      out[64 + threadIdx.x] = 0;
+    }"""
+    with profiling() as launches:
+        launch(source, np.zeros(96, np.int32))
+    assert sum(site.requests for site in launches[0].sites if site.line.number < 7) <= 16
+    assert launches[0].sites[-1].requests == 1

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from kernellab.backends.emulator import runtime
 from kernellab.backends.emulator.memory import (
     HOST_BITS,
     LOCAL_WINDOW,
@@ -74,7 +73,7 @@ class Diagnosis:
             return MemoryError(f"there is not enough memory to emulate {name}")
         lines = [line for actor in self._actors for line in actor.lines]
         place = f"{lines[0].path}:{lines[0].number}" if lines else self._unit.source.path
-        overdue = self._tell(self._actors[0], f"is still running after {runtime.BLOCK_LIMIT_S:g} s")
+        overdue = self._tell(self._actors[0], self._found.get("deed", ""))
         match kind:
             case "unsupported":
                 return UnsupportedError(
@@ -82,7 +81,8 @@ class Diagnosis:
                     "it on a GPU, or give it a plain form under #ifdef KERNELLAB_EMULATOR"
                 )
             case "time-out":
-                return KernelTimeoutError(f"{place}: {name} seems to loop for ever\n{overdue}")
+                verdict = "seems to loop for ever" if self._found["is_endless"] else "is too slow"
+                return KernelTimeoutError(f"{place}: {name} {verdict}\n{overdue}")
             case "waits for a later block":
                 return KernelTimeoutError(
                     f"{place}: {name} spins for ever on global memory. If it waits for a later "

@@ -5,6 +5,7 @@ import re
 import weakref
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -125,6 +126,7 @@ def _unescaped(name: str) -> str:
     return name.encode().decode("unicode_escape").encode("latin-1").decode(errors="replace")
 
 
+@lru_cache(maxsize=4096)
 def _plain(mangled: str) -> str:
     """A variable's own name, which ends its mangled one after its length: _ZZ4scanPfE4tile."""
     for match in re.finditer(r"(?=(\d+)([A-Za-z_].*))", mangled if mangled[:2] == "_Z" else ""):

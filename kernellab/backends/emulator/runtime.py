@@ -3,6 +3,7 @@
 import ctypes
 import json
 import os
+import signal
 import sys
 import threading
 import time
@@ -11,7 +12,7 @@ from contextlib import contextmanager
 from ctypes import c_bool, c_char_p, c_uint32, c_uint64, c_void_p
 from dataclasses import dataclass
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,6 +24,8 @@ from kernellab.backends.launch import Geometry
 
 BLOCK_LIMIT_S = 15.0
 """Processor time after which one block counts as endless."""
+_SUSPECT_AFTER_S = 1.0
+_ALARM_MARGIN_S = 0.4
 
 _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "kl_answer": (c_char_p,),
@@ -32,6 +35,7 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "kl_lines": (c_char_p, c_void_p, c_uint32),
     "kl_begin": (None, c_void_p, c_void_p),
     "kl_advance": (c_uint64,),
+    "kl_fingerprint": (c_uint64,),
     "kl_report": (c_char_p, c_bool),
     "kl_end": (None,),
 }
@@ -65,6 +69,12 @@ class Outcome:
     """As `kl_report` in interpreter/library.cpp writes it."""
     sites: NDArray[Any]
     trace: NDArray[Any]
+
+
+class _Overdue(NamedTuple):
+    is_endless: bool
+    """As far as can be told. Otherwise blocks were still ending."""
+    deed: str
 
 
 @cache
@@ -119,22 +129,39 @@ def execute(
     with interpreter() as library:
         try:
             library.kl_begin(module, ctypes.byref(request))
-            report = parse_answer(library.kl_report(_runs_out_of_time(library)))
+            overdue = _advance(library)
+            report = parse_answer(library.kl_report(overdue is not None))
             sites = records.copy_records(report.get("sites", (0, 0)), records.SITE_COUNTS)
             trace = records.copy_records(report.get("trace", (0, 0)), records.TRACE_RECORD)
         finally:
             library.kl_end()
+    if overdue and report["finding"]:
+        report["finding"] |= overdue._asdict()
     if report.get("printed"):
         sys.stdout.write(report["printed"])
     return Outcome(report, sites, trace)
 
 
-def _runs_out_of_time(library: ctypes.CDLL) -> bool:
-    """Each pause also lets Python see a Ctrl-C."""
-    last_progress, deadline = 1, time.thread_time() + BLOCK_LIMIT_S
+def _advance(library: ctypes.CDLL) -> _Overdue | None:
+    """Runs the launch in short steps, between which Python can see a Ctrl-C."""
+    last_progress, since, states = 1, time.thread_time(), set[int]()
     while progress := library.kl_advance():
         if progress != last_progress:
-            last_progress, deadline = progress, time.thread_time() + BLOCK_LIMIT_S
-        elif time.thread_time() > deadline:
-            return True
-    return False
+            last_progress, since, states = progress, time.thread_time(), set()
+        elapsed = time.thread_time() - since
+        if elapsed > BLOCK_LIMIT_S:
+            return _Overdue(True, f"is still running after {BLOCK_LIMIT_S:g} s")
+        if _is_alarm_near():
+            return _Overdue(last_progress == 1, "is still running at the time limit")
+        # Looking at the whole state is slow, so a long block is looked at only now and then.
+        if elapsed > _SUSPECT_AFTER_S + len(states) ** 2 / 100:
+            if (state := library.kl_fingerprint()) in states:
+                return _Overdue(True, "goes round and round, and nothing changes")
+            states.add(state)
+    return None
+
+
+def _is_alarm_near() -> bool:
+    """A worker's time limit is an alarm that ends the process, before it could name a line."""
+    remaining, _ = signal.getitimer(signal.ITIMER_REAL)
+    return 0 < remaining < _ALARM_MARGIN_S and signal.getsignal(signal.SIGALRM) == signal.SIG_DFL

@@ -169,6 +169,8 @@ KL_EXPORT u64 kl_advance() {
   return 0;
 }
 
+KL_EXPORT u64 kl_fingerprint() { return machine->fingerprint(); }
+
 KL_EXPORT const char* kl_report(bool has_timed_out) {
   if (has_timed_out && !machine->clusters.empty()) finding = still_running();
   string verdict = finding ? describe(*finding) : "null";

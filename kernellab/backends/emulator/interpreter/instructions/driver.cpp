@@ -96,7 +96,7 @@ void fail_assertion(Step& step) {
 }
 
 void allocate(Step& step) {
-  auto& heap = machine->module.heap;
+  if (machine->launch.is_rehearsal) step.refuse("malloc, which cannot be undone");
   for (int lane : Lanes{step.active}) {
     u64 bytes = argument(step, lane, 0), address = 0;
     if (bytes <= HEAP_BYTES - heap.used_bytes) {
@@ -112,13 +112,11 @@ void allocate(Step& step) {
 }
 
 void release(Step& step) {
-  auto& heap = machine->module.heap;
+  if (machine->launch.is_rehearsal) step.refuse("free, which cannot be undone");
   for (int lane : Lanes{step.active}) {
     u64 address = argument(step, lane, 0);
     if (!address) continue;
     auto found = heap.allocations.find(address);
-    // A rehearsal has a heap of its own, and so cannot judge.
-    if (found == heap.allocations.end() && machine->launch.is_rehearsal) continue;
     if (found == heap.allocations.end())
       step.fault(lane, "frees an address that malloc did not give, or frees it twice");
     heap.used_bytes -= found->second.second;

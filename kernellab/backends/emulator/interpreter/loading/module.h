@@ -74,10 +74,6 @@ struct Module {
   u32 parameter_bytes = 0;
   std::vector<bool> is_users_file;
   std::vector<Site> sites{{}};
-  struct {
-    std::map<u64, std::pair<std::unique_ptr<char[]>, u64>> allocations;  // With their sizes.
-    u64 used_bytes = 0;
-  } heap;
 
   const Function& kernel() const { return functions[0]; }
   const Function* function_named(Name name) const;

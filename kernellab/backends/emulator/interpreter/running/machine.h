@@ -195,6 +195,8 @@ struct Machine {
 
   // Runs for a few milliseconds, and says whether there is more to do.
   bool advance();
+  // Equal at two pauses only if the launch has come back to where it was, and so will never end.
+  u64 fingerprint() const;
   void add_memory(Span span);
 
   Module& module;
@@ -223,6 +225,8 @@ struct Machine {
   const Block* current = nullptr;
   bool has_signalled = false;  // In this round, something that a spinning warp may wait for.
   bool has_worked = false, has_polled_global = false;
+
+  u64 changes = 0;  // Grows whenever shared or global memory may have changed.
 
   std::optional<Profile> profile;
   u64 instructions = 0, barriers = 0, warp_operations = 0, blocks_run = 0, clusters_done = 0;
@@ -255,6 +259,13 @@ struct Machine {
   void run_cluster(Cluster& cluster);
   void run_round();
 };
+
+// What kernels have from malloc. It outlives a launch, and any kernel may use it.
+struct Heap {
+  std::map<u64, std::pair<std::unique_ptr<char[]>, u64>> allocations;  // With their sizes.
+  u64 used_bytes = 0;
+};
+inline Heap heap;
 
 // One launch runs at a time.
 inline Machine* machine;

@@ -99,6 +99,15 @@ void release(Warp& warp, Mask group) {
 bool have_met(Step& step) {
   Warp& warp = *step.warp;
   const Instruction& instruction = *step.instruction;
+  if (instruction.meeting == Meeting::WARP && instruction.source_count && warp.alive != ALL_LANES) {
+    std::string name = machine->module.statements[instruction.statement].name();
+    std::string deed = text("runs `%s` without lane %d, which has exited or was never in the block",
+                            name.c_str(), first_lane(~warp.alive));
+    throw Finding{
+        "incomplete warp",
+        {actor(step, first_lane(step.active), deed)},
+        "All 32 lanes hold a part of each matrix. Keep them all, and mask their loads and stores."};
+  }
   Mask everyone[WARP_SIZE];
   const Mask* masks = everyone;
   if (instruction.meeting == Meeting::WARP) std::fill_n(everyone, WARP_SIZE, ALL_LANES);

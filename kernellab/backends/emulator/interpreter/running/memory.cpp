@@ -93,6 +93,7 @@ void release_flag(const Request& request, const Window& window, int lane, const 
 void note_writes(const Request& request, const Window& window, Mask lanes) {
   Warp& warp = *request.step.warp;
   u32 site = site_of(request.event);
+  machine->changes += !request.semantics.is_strong;
   auto& recent = warp.recent_stores[site % std::size(warp.recent_stores)];
   recent = {site, recent.site == site ? recent.lanes | lanes : lanes};
   if (machine->module.syntax.is_debug)

@@ -68,7 +68,7 @@ Machine::Machine(Module& module, const Launch& launch)
     Space space = variable.declaration->space;
     add_memory({variable.address, variable.bytes, space == Space::GLOBAL, space});
   }
-  for (auto& [address, allocation] : module.heap.allocations)
+  for (auto& [address, allocation] : heap.allocations)
     add_memory({address, allocation.second, true, Space::GLOBAL});
   if (launch.is_profiled) profile.emplace(launch.trace_limit);
 }
@@ -231,12 +231,32 @@ void Machine::run_round() {
       spare_blocks.insert(spare_blocks.end(), cluster->blocks.begin(), cluster->blocks.end());
     return !cluster->live_warps;
   });
+  changes += has_signalled;
   idle_rounds = has_signalled || has_worked ? 0 : idle_rounds + 1;
   quiet_rounds = has_signalled ? 0 : quiet_rounds + 1;
   if (has_signalled) has_polled_global = false;
   if (quiet_rounds < QUIET_ROUNDS || !has_polled_global) return;
   quiet_rounds = 0;
   for (size_t more = clusters.size(); more-- && start_cluster();) idle_rounds = 0;
+}
+
+u64 Machine::fingerprint() const {
+  bool may_start_more =
+      has_polled_global && !waits_for_later_block && clusters_started < clusters_in(launch).count();
+  u64 hash = may_start_more ? instructions : changes;
+  auto mix = [&](const auto* items, size_t count) {
+    Name bytes(reinterpret_cast<const char*>(items), count * sizeof *items);
+    hash = hash * 0x9e3779b97f4a7c15 + std::hash<Name>()(bytes);
+  };
+  for (const Frame& frame : frames)
+    if (frame.lanes) mix(frame.rows.data(), frame.rows.size());
+  for (const Block& block : blocks) {
+    for (const Warp& warp : block.warps) {
+      mix(warp.stacks.data(), warp.stacks.size());
+      for (int n = 0; n < warp.strand_count; ++n) mix(&warp.strands[n].next, 1);
+    }
+  }
+  return hash;
 }
 
 bool Machine::advance() {
