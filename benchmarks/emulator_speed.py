@@ -18,6 +18,14 @@ BODIES = {
         tile[threadIdx.x] = x[i];
         __syncthreads();
         out[i] = tile[255 - threadIdx.x];""",
+    "tiled product": """
+        __shared__ float a[16][16], b[16][16];
+        int row = threadIdx.x / 16, column = threadIdx.x % 16;
+        a[row][column] = b[column][row] = x[i];
+        __syncthreads();
+        float total = 0;
+        for (int k = 0; k < 16; ++k) total += a[row][k] * b[k][column];
+        out[i] = total;""",
 }
 
 if __name__ == "__main__":

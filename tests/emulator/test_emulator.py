@@ -64,7 +64,8 @@ IDIOMS = {
     ),
     "a jump table, function pointers and virtual calls": (
         "int (*pick[])(int) = {twice, square}; int v = pick[t & 1](t);"
-        "switch (t % 8) { case 0: v += 3; break; case 1: v = twice(v); break; case 2: v -= 1; break;"
+        "switch (t % 8) { case 0: v += 3; break; case 1: v = twice(v); break;"
+        "case 2: v -= 1; break;"
         "case 3: v = -v; break; case 4: v = square(v); case 5: v += 9; break; case 6: v = 0; }"
         "Base base; Derived derived; out[t] = v + (t < 9 ? &base : &derived)->value();",
         "__device__ __noinline__ int twice(int n) { return 2 * n; }"
@@ -87,8 +88,8 @@ IDIOMS = {
         T * 0 + 5,
     ),
     "a padded struct that is stored whole": (
-        "Item item; item.tag = 1; item.value = t; if (t < 1) ((Item*)out)[t] = item; __syncthreads();"
-        "out[t] = t;",
+        "Item item; item.tag = 1; item.value = t; if (t < 1) ((Item*)out)[t] = item;"
+        "__syncthreads(); out[t] = t;",
         "struct alignas(16) Item { char tag; int value; };",
         T,
     ),
