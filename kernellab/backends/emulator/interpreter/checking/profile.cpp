@@ -100,8 +100,12 @@ void Profile::add_to_trace(const Request& request, Mask lanes) {
 }
 
 void Profile::record(const Request& request, Mask lanes, Space space) {
+  if (space == Space::CONSTANT || request.is_repeat) return;
   // Bulk copies and wgmma reach shared memory by paths of their own, which have no conflicts.
-  if (space == Space::CONSTANT || (space == Space::SHARED && request.only_lane >= 0)) return;
+  if (space == Space::SHARED && request.only_lane >= 0) {
+    if (trace_limit) add_to_trace(request, lanes);
+    return;
+  }
   const u64* addresses = request.addresses;
   u32 site = site_of(request.event);
   u64 key = u64(site) << 16 | request.bytes << 8 | u32(request.operation) << 4 | u32(space);

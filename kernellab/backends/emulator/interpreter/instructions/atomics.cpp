@@ -74,8 +74,11 @@ void decode_atomic(Statement& s) {
 }
 
 void decode_fence(Statement& s) {
-  // Copies take effect at once here, so only their waits matter, and not the fences between
-  // proxies.
+  if (s.has("proxy") && s.has("async")) {
+    s.decoding.modifiers.clear();
+    return s.emit(
+        [](Step& step) { step.warp->block->cluster->proxy_fence_time = machine->tick(); });
+  }
   if (s.has("proxy") || s.has("mbarrier_init")) {
     s.decoding.modifiers.clear();
     return s.emit([](Step&) {});

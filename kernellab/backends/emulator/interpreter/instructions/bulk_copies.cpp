@@ -26,6 +26,11 @@ struct TensorMap {
 };
 static_assert(sizeof(TensorMap) == 128);
 
+template <class... Numbers>
+[[noreturn]] void fault(const Step& step, int lane, const char* deed, Numbers... numbers) {
+  step.fault(lane, text(deed, int(numbers)...).c_str());
+}
+
 // Makes `write` atomic, and combines its `data` with what it will replace.
 void make_reduction(Request& write, Update update, char* data) {
   alignas(16) char old[WARP_SIZE * CHUNK_BYTES];
@@ -46,37 +51,30 @@ void make_reduction(Request& write, Update update, char* data) {
 
 // Up to a warp's worth of pieces of one size, on their way.
 struct Batch {
-  u32 bytes;
+  u32 bytes = CHUNK_BYTES;
   Mask pieces = 0, read = 0;  // A piece that is not read is zeros.
   u64 sources[WARP_SIZE] = {}, destinations[WARP_SIZE] = {};
 };
 
 // One thread's copy to one block, or to global memory.
-class Copier {
- public:
-  Copier(Step& step, Transfer transfer, Update update, u32 element_bytes)
-      : step(step),
-        transfer(transfer),
-        update(update),
-        element_bytes(element_bytes),
-        elements{element_bytes} {}
+struct Copier {
+  Step& step;
+  const Transfer transfer;
+  const bool is_repeat;
+  Update update;
+
+  Batch chunks = {}, elements = {};
 
   // The bytes past `inside` become zeros.
   void copy_chunk(u64 destination, u64 source, u32 inside = CHUNK_BYTES) {
     if (inside % CHUNK_BYTES == 0) return add(chunks, destination, source, inside);
-    for (u32 at = 0; at < CHUNK_BYTES; at += element_bytes)
+    for (u32 at = 0; at < CHUNK_BYTES; at += elements.bytes)
       add(elements, destination + at, source + at, at < inside);
   }
 
   void finish() { flush(chunks), flush(elements); }
 
  private:
-  Step& step;
-  Transfer transfer;
-  Update update;
-  u32 element_bytes;
-  Batch chunks{CHUNK_BYTES}, elements;
-
   void add(Batch& batch, u64 destination, u64 source, bool is_read) {
     int piece = std::countr_one(batch.pieces);
     batch.sources[piece] = source, batch.destinations[piece] = destination;
@@ -87,9 +85,11 @@ class Copier {
   void flush(Batch& batch) {
     alignas(16) char data[WARP_SIZE * CHUNK_BYTES] = {};
     Unset unset[CHUNK_BYTES];
-    int count = batch.bytes / element_bytes;
-    load(request_of(step, transfer, Operation::READ, batch.sources, batch.read, batch.bytes), data,
-         unset, count);
+    int count = batch.bytes / elements.bytes;
+    Request read =
+        request_of(step, transfer, Operation::READ, batch.sources, batch.read, batch.bytes);
+    read.is_repeat = is_repeat;
+    load_chunks(read, data, unset, count);
     Request write =
         request_of(step, transfer, Operation::WRITE, batch.destinations, batch.pieces, batch.bytes);
     if (update.kind != Update::NONE) make_reduction(write, update, data);
@@ -117,30 +117,32 @@ struct BulkCopy {
         copy(step, lane, destination, mbarrier);
         continue;
       }
-      for (int block : Lanes{step.source<u16>(BLOCKS)[lane]})
-        copy(step, lane, step.in_block(destination, block), step.in_block(mbarrier, block));
+      Mask blocks = step.source<u16>(BLOCKS)[lane];
+      for (int block : Lanes{blocks})
+        copy(step, lane, step.in_block(destination, block), step.in_block(mbarrier, block),
+             block != first_lane(blocks));
     }
   }
 
-  void copy(Step& step, int lane, u64 destination, u64 mbarrier) const {
+  void copy(Step& step, int lane, u64 destination, u64 mbarrier, bool is_repeat = false) const {
     Transfer transfer =
         to_shared ? step.begin_transfer(lane, mbarrier) : step.begin_transfer(lane, Queue::BULK);
     u64 source = step.source<u64>(SOURCE)[lane];
-    u32 bytes = rank ? copy_box(step, transfer, destination, source)
-                     : copy_range(step, transfer, destination, source);
+    Copier copier{step, transfer, is_repeat, update};
+    u32 bytes =
+        rank ? copy_box(copier, destination, source) : copy_range(copier, destination, source);
+    copier.finish();
     if (to_shared) step.deliver(transfer, bytes);
   }
 
-  u32 copy_range(Step& step, const Transfer& transfer, u64 destination, u64 source) const {
-    u32 bytes = step.source<u32>(SIZE)[transfer.lane];
+  u32 copy_range(Copier& copier, u64 destination, u64 source) const {
+    int lane = copier.transfer.lane;
+    u32 bytes = copier.step.source<u32>(SIZE)[lane];
     if (bytes % CHUNK_BYTES)
-      step.fault(
-          transfer.lane,
-          text("starts a bulk copy of %u bytes, which is not a multiple of 16", bytes).c_str());
-    Copier copier(step, transfer, update, CHUNK_BYTES);
+      fault(copier.step, lane, "starts a bulk copy of %d bytes, which is not a multiple of 16",
+            bytes);
     for (u32 at = 0; at < bytes; at += CHUNK_BYTES)
       copier.copy_chunk(destination + at, source + at);
-    copier.finish();
     return bytes;
   }
 
@@ -157,28 +159,25 @@ struct BulkCopy {
     if (std::memcmp(map.signature, "kl tiled", sizeof map.signature) || map.rank > MAX_RANK)
       step.refuse("a tensor map that kernellab.TensorMap did not make");
     if (map.rank != rank)
-      step.fault(lane,
-                 text("gives %d coordinates to a tensor map of %d axes", rank, map.rank).c_str());
+      fault(step, lane, "gives %d coordinates to a tensor map of %d axes", rank, map.rank);
     return map;
   }
 
   // An H100 ends the kernel with "illegal instruction" or "misaligned address" for each of these.
   void check_box(Step& step, int lane, u64 shared, const s64* corner, u32 element_bytes) const {
     if (shared % BOX_ALIGNMENT)
-      step.fault(lane, text("puts a box in shared memory %u bytes past a multiple of 128",
-                            u32(shared % BOX_ALIGNMENT))
-                           .c_str());
+      fault(step, lane, "puts a box in shared memory %d bytes past a multiple of 128",
+            shared % BOX_ALIGNMENT);
     if (corner[0] * element_bytes % CHUNK_BYTES)
-      step.fault(lane,
-                 text("starts a box at element %d of a row, which is not a multiple of 16 bytes",
-                      int(corner[0]))
-                     .c_str());
+      fault(step, lane, "starts a box at element %d of a row, which is not a multiple of 16 bytes",
+            corner[0]);
     if (!to_shared && *std::min_element(corner, corner + rank) < 0)
       step.fault(lane, "stores a box at a negative coordinate");
   }
 
-  u32 copy_box(Step& step, const Transfer& transfer, u64 destination, u64 source) const {
-    int lane = transfer.lane;
+  u32 copy_box(Copier& copier, u64 destination, u64 source) const {
+    Step& step = copier.step;
+    int lane = copier.transfer.lane;
     TensorMap map = read_map(step, lane, to_shared ? source : destination);
     u64 shared = to_shared ? destination : source;
     Type element = map.element();
@@ -189,7 +188,8 @@ struct BulkCopy {
     u32 row_bytes = map.box[0] * size, rows = map.box[1] * map.box[2] * map.box[3] * map.box[4];
     // With a swizzle, a shorter row still takes its whole span.
     u32 span = larger<u32>(map.swizzle, CHUNK_BYTES), pitch = larger(row_bytes, span);
-    Copier copier(step, transfer, {update.kind, element, format_of(element), true, true}, size);
+    copier.update.width = element, copier.update.format = format_of(element);
+    copier.elements.bytes = size;
     for (u32 row = 0; row < rows; ++row) {
       u64 start = map.address;
       bool exists = true;
@@ -207,7 +207,6 @@ struct BulkCopy {
         else if (inside) copier.copy_chunk(start + offset, in_box);
       }
     }
-    copier.finish();
     return rows * row_bytes;
   }
 };

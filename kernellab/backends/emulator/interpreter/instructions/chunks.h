@@ -22,4 +22,26 @@ inline Request request_of(Step& step, const Transfer& transfer, Operation operat
   return request;
 }
 
+// Copies and wgmma see what threads stored in shared memory only through a proxy fence. Programs
+// put it in the writer or in the reader, so any thread's will do.
+inline void load_chunks(const Request& request, void* data, Unset* unset, int count) {
+  load(request, data, unset, count);
+  if (!request.lanes || !is_shared(request.addresses[first_lane(request.lanes)])) return;
+  const Block& block = *request.step.warp->block;
+  u32 fenced_before = std::max(block.cluster->proxy_fence_time, block.start_time);
+  for (int piece : Lanes{request.lanes}) {
+    u64 offset = request.addresses[piece] & SHARED_OFFSET_BITS;
+    const Page& page = block.pages[offset >> PAGE_SHIFT];
+    Event write = page.writes ? page.writes[offset % PAGE_BYTES >> page.cell_shift] : 0;
+    if (write & ASYNCHRONOUS || time_of(write) < fenced_before) continue;
+    Actor writer{machine->block_at(time_of(write)), agent_of(write), site_of(write),
+                 "stores it, and no proxy fence lies between the two"};
+    throw Finding{"missing proxy fence",
+                  {actor(request.step, request.only_lane, "starts to read {}"), writer},
+                  "Put fence.proxy.async between the store and the barrier that follows it.",
+                  request.addresses[piece],
+                  request.bytes};
+  }
+}
+
 }  // namespace ptx

@@ -44,22 +44,59 @@ Unset transpose_tile(Unset unset) {
 
 namespace {
 
-constexpr u32 LINE_BYTES = 16;
+constexpr u32 TILE_LINE_BYTES = 16;
 
-// Lanes 8n to 8n + 7 give the addresses of tile n's lines.
-struct TileList {
-  int count;
-  bool is_transposed;
-  Mask addressing_lanes() const { return ALL_LANES >> (WARP_SIZE - 8 * count); }
+Request request_for(Step& step, Operation operation, const u64* addresses, TileList list) {
+  return {step, operation, addresses, ALL_LANES >> (WARP_SIZE - 8 * list.count), TILE_LINE_BYTES};
+}
 
-  // Calls `visit` with the lane that holds each element, the one that addresses it, and its column.
-  template <class Visit> void for_each_element(int tile, Visit visit) const {
-    for (int line = 0; line < 8; ++line)
-      for (int column = 0; column < 8; ++column)
-        visit(is_transposed ? 4 * column + line / 2 : 4 * line + column / 2, 8 * tile + line,
-              column);
+// Calls `visit` with the lane that holds each element, the one that addresses it, and its column.
+template <class Visit> void for_each_in_tile(TileList list, int tile, Visit visit) {
+  for (int line = 0; line < 8; ++line)
+    for (int column = 0; column < 8; ++column)
+      visit(list.is_transposed ? 4 * column + line / 2 : 4 * line + column / 2, 8 * tile + line,
+            column);
+}
+
+}  // namespace
+
+void TileList::load(Step& step, const u64* addresses, int first_destination) const {
+  u32 tiles[4][WARP_SIZE];
+  Unset columns[8];
+  ptx::load(request_for(step, Operation::READ, addresses, *this), tiles, columns, 8);
+  Unset any = std::accumulate(columns, columns + 8, Unset{}, std::bit_or());
+  for (int tile = 0; tile < count; ++tile) {
+    u32* result = step.destination<u32>(first_destination + tile).slots;
+    if (is_transposed) transpose_tile(tiles[tile], result);
+    else std::memcpy(result, tiles[tile], ROW_BYTES);
+    if (!any.lanes) continue;
+    // A register that is half padding counts as set.
+    Unset unset{ALL_LANES, any.origin};
+    for_each_in_tile(*this, tile, [&](int lane, int line, int column) {
+      if (!(columns[column].lanes & lane_bit(line))) unset.lanes &= ~lane_bit(lane);
+    });
+    step.mark_unset(first_destination + tile, unset);
   }
-};
+}
+
+void TileList::store(Step& step, const u64* addresses) const {
+  u32 tiles[4][WARP_SIZE];
+  Unset columns[8];
+  for (int tile = 0; tile < count; ++tile) {
+    const u32* source = step.source<u32>(tile).slots;
+    if (is_transposed) transpose_tile(source, tiles[tile]);
+    else std::memcpy(tiles[tile], source, ROW_BYTES);
+    Unset unset = step.unset(tile);
+    if (!unset.lanes) continue;
+    for_each_in_tile(*this, tile, [&](int lane, int line, int column) {
+      if (unset.lanes & lane_bit(lane))
+        columns[column].assign(lane_bit(line), {ALL_LANES, unset.origin});
+    });
+  }
+  ptx::store(request_for(step, Operation::WRITE, addresses, *this), tiles, columns, 8);
+}
+
+namespace {
 
 bool take_tile_modifiers(Statement& s) {
   return s.take("sync") && s.take("aligned") && s.take("m8n8") && s.take("b16");
@@ -77,28 +114,8 @@ void decode_ldmatrix(Statement& s) {
   if (!list.count) return;
   s.write<u32>(0);
   s.read_address(1, s.take_space());
-  s.emit(
-      [list](Step& step) {
-        u32 tiles[4][WARP_SIZE];
-        Unset columns[8];
-        load(
-            {step, Operation::READ, step.source<u64>(0).slots, list.addressing_lanes(), LINE_BYTES},
-            tiles, columns, 8);
-        Unset any = std::accumulate(columns, columns + 8, Unset{}, std::bit_or());
-        for (int tile = 0; tile < list.count; ++tile) {
-          u32* result = step.destination<u32>(tile).slots;
-          if (list.is_transposed) transpose_tile(tiles[tile], result);
-          else std::memcpy(result, tiles[tile], ROW_BYTES);
-          if (!any.lanes) continue;
-          // A register that is half padding counts as set.
-          Unset unset{ALL_LANES, any.origin};
-          list.for_each_element(tile, [&](int lane, int line, int column) {
-            if (!(columns[column].lanes & lane_bit(line))) unset.lanes &= ~lane_bit(lane);
-          });
-          step.mark_unset(tile, unset);
-        }
-      },
-      Flow::CUSTOM, Meeting::WARP);
+  s.emit([list](Step& step) { list.load(step, step.source<u64>(0).slots, 0); }, Flow::CUSTOM,
+         Meeting::WARP);
 }
 
 void decode_stmatrix(Statement& s) {
@@ -106,26 +123,8 @@ void decode_stmatrix(Statement& s) {
   if (!list.count) return;
   s.read<u32>(1);
   s.read_address(0, s.take_space());
-  s.emit(
-      [list](Step& step) {
-        u32 tiles[4][WARP_SIZE];
-        Unset columns[8];
-        for (int tile = 0; tile < list.count; ++tile) {
-          const u32* source = step.source<u32>(tile).slots;
-          if (list.is_transposed) transpose_tile(source, tiles[tile]);
-          else std::memcpy(tiles[tile], source, ROW_BYTES);
-          Unset unset = step.unset(tile);
-          if (!unset.lanes) continue;
-          list.for_each_element(tile, [&](int lane, int line, int column) {
-            if (unset.lanes & lane_bit(lane))
-              columns[column].assign(lane_bit(line), {ALL_LANES, unset.origin});
-          });
-        }
-        store({step, Operation::WRITE, step.source<u64>(list.count).slots, list.addressing_lanes(),
-               LINE_BYTES},
-              tiles, columns, 8);
-      },
-      Flow::CUSTOM, Meeting::WARP);
+  s.emit([list](Step& step) { list.store(step, step.source<u64>(list.count).slots); }, Flow::CUSTOM,
+         Meeting::WARP);
 }
 
 void decode_movmatrix(Statement& s) {

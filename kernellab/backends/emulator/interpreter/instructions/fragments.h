@@ -63,6 +63,16 @@ struct Fragment {
   int position_step() const { return lines_are_columns ? lines : 1; }
 };
 
+// What ldmatrix and stmatrix move: up to four tiles of 16-bit elements, a register each. Lanes 8n
+// to 8n + 7 give the addresses of tile n's lines.
+struct TileList {
+  int count;
+  bool is_transposed;
+
+  void load(Step& step, const u64* addresses, int first_destination) const;
+  void store(Step& step, const u64* addresses) const;
+};
+
 // The 8 x 8 matrix of 16-bit elements in one register, transposed.
 void transpose_tile(const u32* tile, u32* transposed);
 Unset transpose_tile(Unset unset);

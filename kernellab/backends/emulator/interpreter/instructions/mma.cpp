@@ -88,9 +88,10 @@ void decode_wmma_product(Statement& s) {
 
 // Moves a fragment in the pieces that the hardware does: whole runs if they lie along memory's
 // rows; if not, single elements, or for 16 bits whole tiles, which are transposed in registers.
-struct Transfer {
+struct FragmentMove {
   Fragment fragment;
   bool lies_along_lines;
+  bool loads_tiles;  // ptxas makes ldmatrix of it, if it is a 16-bit factor in shared memory.
 
   bool transposes_tiles() const { return !lies_along_lines && fragment.bits == 16; }
   int piece_elements() const { return lies_along_lines || transposes_tiles() ? fragment.run : 1; }
@@ -117,7 +118,7 @@ struct Transfer {
   }
   u32 register_bytes() const { return larger(4, fragment.bits / 8); }
 
-  void check_alignment(const Step& step) const {
+  void check_one_address(const Step& step) const {
     for (int lane : Lanes{step.active}) {
       if (step.source<u64>(0)[lane] != step.source<u64>(0)[first_lane(step.active)])
         step.fault(lane, "gives wmma a different address from the rest of its warp");
@@ -125,8 +126,30 @@ struct Transfer {
   }
 
   void load(Step& step) const {
-    check_alignment(step);
-    int registers = fragment.registers(), copies = step.instruction->destination_count;
+    check_one_address(step);
+    if (loads_tiles) load_tiles(step);
+    else load_pieces(step);
+    int registers = fragment.registers();
+    for (int copy = registers; copy < step.instruction->destination_count; ++copy) {
+      std::memcpy(step.destination<u32>(copy).slots, step.destination<u32>(copy - registers).slots,
+                  ROW_BYTES);
+      step.mark_unset(copy, step.results[copy - registers]);
+    }
+  }
+
+  void load_tiles(Step& step) const {
+    for (int first = 0; first < fragment.registers(); first += 4) {
+      TileList list{smaller(4, fragment.registers() - first), !lies_along_lines};
+      u64 lines[WARP_SIZE] = {}, addresses[WARP_SIZE];
+      for (int tile = 0; tile < list.count; ++tile) {
+        locate(step, 2 * (first + tile), addresses);
+        for (int line = 0; line < 8; ++line) lines[8 * tile + line] = addresses[4 * line];
+      }
+      list.load(step, lines, first);
+    }
+  }
+
+  void load_pieces(Step& step) const {
     Unset unset[WARP_SIZE];
     for (int element = 0; element < fragment.elements(); element += piece_elements()) {
       u64 addresses[WARP_SIZE];
@@ -135,20 +158,17 @@ struct Transfer {
       Unset loaded = step.load(addresses, step.active, piece_bytes(), pieces);
       if (transposes_tiles()) transpose_tile(pieces, pieces), loaded = transpose_tile(loaded);
       for_each_register(element, [&](int index, u32 in_register, u32 in_piece, u32 bytes) {
-        unset[index] = unset[index] | loaded;
-        for (int copy = index; copy < copies; copy += registers) {
-          char* slots = reinterpret_cast<char*>(step.destination<u32>(copy).slots);
-          for (int lane = 0; lane < WARP_SIZE; ++lane)
-            std::memcpy(slots + lane * register_bytes() + in_register,
-                        reinterpret_cast<char*>(pieces) + lane * piece_bytes() + in_piece, bytes);
-          step.mark_unset(copy, unset[index]);
-        }
+        char* slots = reinterpret_cast<char*>(step.destination<u32>(index).slots);
+        for (int lane = 0; lane < WARP_SIZE; ++lane)
+          std::memcpy(slots + lane * register_bytes() + in_register,
+                      reinterpret_cast<char*>(pieces) + lane * piece_bytes() + in_piece, bytes);
+        step.mark_unset(index, unset[index] = unset[index] | loaded);
       });
     }
   }
 
   void store(Step& step) const {
-    check_alignment(step);
+    check_one_address(step);
     for (int element = 0; element < fragment.elements(); element += piece_elements()) {
       u64 addresses[WARP_SIZE];
       u32 pieces[4 * WARP_SIZE];
@@ -180,10 +200,13 @@ void decode_wmma_transfer(Statement& s, bool is_load) {
   Fragment fragment = (matrix == 0   ? Fragment::a
                        : matrix == 1 ? Fragment::b
                                      : Fragment::accumulator)(shape, element);
-  Transfer transfer{fragment, fragment.lines_are_columns == bool(is_by_columns)};
+  Space space = s.take_space();
+  FragmentMove transfer{.fragment = fragment,
+                        .lies_along_lines = fragment.lines_are_columns == bool(is_by_columns),
+                        .loads_tiles = space == Space::SHARED && matrix < 2 && fragment.bits == 16};
   int registers = matrix < 2 && element.format == F16 ? PADDED_REGISTERS : fragment.registers();
   if (s.element_count(!is_load) != registers || !transfer.piece_bytes()) return;
-  s.read_address(is_load, s.take_space());
+  s.read_address(is_load, space);
   if (s.operand_count() == 3) s.read<s32>(2);
   else s.read_constant(transfer.lies_along_lines ? fragment.line_length : fragment.lines, B32);
   if (is_load) {

@@ -63,8 +63,9 @@ struct SharedFactor {
       }
       T chunks[WARP_SIZE][COUNT];
       Unset unset[COUNT];
-      load(request_of(step, transfer, Operation::READ, addresses, ALL_LANES >> (WARP_SIZE - count)),
-           chunks, unset, COUNT);
+      load_chunks(
+          request_of(step, transfer, Operation::READ, addresses, ALL_LANES >> (WARP_SIZE - count)),
+          chunks, unset, COUNT);
       for (int piece = 0; piece < count; ++piece) {
         auto [line, k] = corner(first + piece);
 #pragma GCC unroll 16

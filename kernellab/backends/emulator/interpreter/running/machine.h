@@ -153,6 +153,7 @@ struct Cluster {
   std::vector<Block*> blocks;
   u64 index;
   u32 live_warps, arrived_warps = 0, phase = 0;
+  u32 proxy_fence_time = 0;  // Of the latest fence.proxy.async by any of its threads.
 };
 
 struct Block {
