@@ -191,3 +191,11 @@ def test_the_complete_set_of_headers_is_chosen_over_a_nearer_part_of_one(tmp_pat
     chosen = toolkit.choose(sets, (13, 1))
     assert chosen.folders == (tmp_path / "toolkit", tmp_path / "toolkit/cccl")
     assert toolkit.choose(sets[:2], (13, 1)).folders == (tmp_path / "wheels",)
+
+
+@pytest.mark.parametrize(
+    "header", ["cuda_pipeline.h", "cuda_awbarrier_primitives.h", "mma.h", "cuda_fp8.h", "cuda.h"]
+)
+def test_cudas_headers_agree_with_the_integer_types(header):
+    text = f"#include <{header}>\n__global__ void put(uint64_t*, CUtensorMap) {{}}"
+    assert compile_for_sm_80(text).parameters[0].dtype == np.uint64

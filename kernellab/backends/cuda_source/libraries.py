@@ -46,6 +46,7 @@ _IMPLIED_HEADERS = {
     "cuda.h": r"CU(tensorMap\w*|deviceptr|texObject|surfObject)|cuuint\d+_t",
 }
 _HOST_ONLY = {"cout", "cerr", "endl", "ostream", "string", "vector", "map", "chrono", "exit"}
+_DECLARES_INTEGERS = "cub/|cuda/|cutlass|coop|thrust/|cuda_pipeline|cuda_awbarrier"
 _CUB_NAME = re.compile(r"(Block|Warp|Thread)[A-Z]\w*|(BLOCK|WARP)_(LOAD|STORE|REDUCE|SCAN)_\w+")
 _CUB_BASICS = ("util_ptx", "util_type", "util_math", "thread/thread_operators")
 _OWN_INTEGER_TYPE = re.compile(r"typedef[\w\s]+\bu?int\d+_t\s*;|using\s+u?int\d+_t\s*=")
@@ -90,12 +91,10 @@ def serve(
         stand_ins.append("pytorch.h")
     fallbacks = _libcudacxx_fallbacks(text, used, included, toolkit) if "std" in used else []
     served = [header for header in included if directives.get(header) != ""]
-    has_libcudacxx = fallbacks or any(
-        re.match("cub/|cuda/|cutlass|coop|thrust/", name) for name in served
-    )
+    has_rival_integers = fallbacks or any(re.match(_DECLARES_INTEGERS, name) for name in served)
     has_own_integers = _OWN_INTEGER_TYPE.search(text) and not {"stdint.h", "cstdint"} & {*included}
     prelude = [
-        "#define KL_WITH_LIBCUDACXX" if has_libcudacxx else "",
+        "#define KL_INT64_IS_LONG_LONG" if has_rival_integers else "",
         "#define KL_STD_FROM_LIBCUDACXX" if fallbacks else "",
         "#define KL_OWN_INTEGER_TYPES" if has_own_integers else "",
         read_text(_STAND_INS / "c_library.h"),

@@ -1,8 +1,8 @@
 // The types and macros of the C library that nvcc gives a kernel, and NVRTC does not.
 #line 3 "<c library>"
 
-// libcu++ declares the 64-bit names too, and the two must agree.
-#ifdef KL_WITH_LIBCUDACXX
+// libcu++ and a few of CUDA's headers declare the 64-bit names too, and the two must agree.
+#ifdef KL_INT64_IS_LONG_LONG
 #define KL_LONG long long
 #else
 #define KL_LONG long
