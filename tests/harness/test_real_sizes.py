@@ -37,17 +37,23 @@ def test_what_breaks_only_at_a_real_size_fails_and_can_be_repeated():
     lab = copying()
     lab.variant(name="right")(copy)
     lab.variant(name="int")(lambda out, x: copy(out, x, "int"))
+    lab.variant(name="unsigned")(lambda out, x: copy(out, x, "unsigned"))
     lab.variant(name="tall")(lambda out, x: copy(out, x, grid=lambda x: (1, len(x))))
     lab.variant(name="wide")(lambda out, x: copy(out, x, block=lambda x: x.shape[1]))
     result = kl.verify(lab, backend="emulator", check=False, show=False)
     messages = {check.variant: check.outcome.message for check in result.failures}
-    assert list(messages) == ["int", "tall", "wide"]
+    assert list(messages) == ["int", "unsigned", "tall", "wide"]
     assert "out of bounds" in messages["int"]
+    assert f"the first blocks lead to element {(ROWS - 1) * 4096}" in messages["unsigned"]
     assert "grid.y is 5000000" in messages["tall"]
     assert "block.x is 4096" in messages["wide"]
     assert result.failures[0].reproduce.endswith("variant='int', workload=2)")
     again = kl.verify(lab, backend="emulator", workload=2, check=False, show=False)
-    assert [check.outcome.status for check in again.checks] == ["ok", "crashed", "error", "error"]
+    assert [check.outcome.status for check in again.checks] == [
+        "ok",
+        *["crashed"] * 2,
+        *["error"] * 2,
+    ]
 
 
 def test_a_workload_that_is_too_costly_is_named_and_fails_nothing():

@@ -130,3 +130,18 @@ def test_junit_tells_errors_from_failures_and_a_finding_is_headed_by_its_kind():
     assert kinds == [("failure", "wrong"), ("error", "error"), ("failure", "data race")]
     assert [root.get(total) for total in ("tests", "failures", "errors")] == ["3", "2", "1"]
     assert "DATA RACE: double racy" in repr(result)
+
+
+def test_a_kernel_prints_once_for_each_case(kernel_backend, capfd):
+    head = "#include <cstdio>\n" if kernel_backend == "cpu" else "__global__ "
+    source = """void say(float* out, const float* x, int n) {
+      printf("n is %d\\n", n);
+      for (int i = 0; i < n; ++i) out[i] = 2 * x[i];
+    }"""
+    name, geometry = ("k.cpp", {}) if kernel_backend == "cpu" else ("k.cu", dict(grid=1, block=1))
+    lab, kernel = doubling(), kl.Kernel.from_source(head + source, "say", filename=name)
+    lab.variant(name="say", backend=kernel_backend)(
+        lambda out, x: kernel.launch(out, x, x.size, **geometry)
+    )
+    assert kl.verify(lab, backend=kernel_backend, **QUIET).checks[0].outcome.hard_inputs
+    assert capfd.readouterr().err.count("n is") == 1

@@ -22,6 +22,8 @@ _MAX_STATIC_SHARED_BYTES = 48 * 1024
 _REHEARSAL = Mode(instruction_budget=300_000, is_rehearsal=True)
 _OF_THE_DEBUG_BUILD_ALONE = ("unsupported", "time-out", "stack overflow")
 
+Execute = Callable[[Module, Mode], tuple[runtime.Outcome, list[Region]]]
+
 
 class EmulatedProgram(nvrtc.PtxProgram):
     def __init__(self, unit: Unit) -> None:
@@ -54,9 +56,7 @@ class EmulatedProgram(nvrtc.PtxProgram):
             execute(self.debug_module, _REHEARSAL)
         execute(self.module, Mode())
 
-    def bind(
-        self, launch: Launch, packed: bytes, values: Sequence[Any]
-    ) -> Callable[[Module, Mode], tuple[runtime.Outcome, list[Region]]]:
+    def bind(self, launch: Launch, packed: bytes, values: Sequence[Any]) -> Execute:
         """A function that runs a build of the kernel on these arguments, and raises its finding."""
         launch.check_shared(self.module.static_shared_bytes)
         geometry = launch.geometry

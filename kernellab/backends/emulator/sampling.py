@@ -2,12 +2,15 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from kernellab.backends.base import Array, Program, Stream, Unit
-from kernellab.backends.emulator.backend import EmulatedProgram, EmulatorBackend
+from kernellab.backends.emulator.backend import EmulatedProgram, EmulatorBackend, Execute
+from kernellab.backends.emulator.findings import Diagnosis
+from kernellab.backends.emulator.memory import Region
 from kernellab.backends.emulator.runtime import Mode
 from kernellab.backends.launch import Dim3, Launch
 from kernellab.backends.layout import HostArray, Layout
@@ -15,6 +18,14 @@ from kernellab.errors import KernelFaultError, KernelTimeoutError
 
 _BLOCKS_BETWEEN = 3
 _MAX_LAUNCHES_PER_KERNEL = 4
+_WRAP = 1 << 32
+_TRACING = Mode(
+    is_profiled=True,
+    trace_limit=1 << 16,
+    access_budget=1 << 16,
+    instruction_budget=100_000,
+    is_rehearsal=True,
+)
 
 
 class SamplingBackend(EmulatorBackend):
@@ -56,6 +67,8 @@ class _SampledProgram(EmulatedProgram):
         blocks = _choose(launch.geometry.grid, launch.geometry.cluster or self.entry.cluster)
         mode = Mode(blocks=blocks, instruction_budget=backend.instruction_budget)
         try:
+            if any(array.nbytes > _WRAP for _, array, _ in arrays):
+                self._check_wrapping(launch, execute)
             outcome, _ = execute(self.module, mode)
             backend.is_cut_short |= outcome.report["cut_short"]
         except KernelTimeoutError:  # It may wait for a block that was left out.
@@ -64,6 +77,41 @@ class _SampledProgram(EmulatedProgram):
             if not may_meet_gaps:
                 raise
             backend.is_cut_short = True
+
+    def _check_wrapping(self, launch: Launch, execute: Execute) -> None:
+        """An unsigned offset that wraps stays in bounds, but breaks the pattern of the grid."""
+        x, y, z = grid = launch.geometry.grid
+        last, firsts = x * y * z - 1, {}
+        neighbours = {
+            step: count - 1 for step, count in zip((1, x, x * y), grid, strict=True) if count > 1
+        }
+        for block in (0, *neighbours, last):
+            outcome, regions = execute(self.module, replace(_TRACING, blocks=[block]))
+            own = outcome.trace[(outcome.trace["block"] == block) & (outcome.trace["thread"] == 0)]
+            firsts[block] = {int(access["site"]): int(access["address"]) for access in own[::-1]}
+        for site in sorted(set.intersection(*map(set, firsts.values()))):
+            start, reached = firsts[0][site], firsts[last][site]
+            due = start + sum(
+                (firsts[step][site] - start) * count for step, count in neighbours.items()
+            )
+            if region := next((r for r in regions if _has_wrapped(r, due, reached)), None):
+                element = (due - region.start) // region.itemsize
+                deed = f"reaches {{}}, where the first blocks lead to element {element}"
+                advice = "An unsigned offset has wrapped round: compute it in 64 bits."
+                found: dict[str, Any] = dict(
+                    kind="32-bit overflow", actors=[(last, 0, site, deed)], advice=advice
+                )
+                found |= dict(address=reached, bytes=region.itemsize)
+                raise Diagnosis(launch, self.module, regions, found).error()
+
+
+def _has_wrapped(region: Region, due: int, reached: int) -> bool:
+    """The offset may count bytes, elements or vectors."""
+    offset, periods = due - region.start, (_WRAP * unit for unit in (1, 2, 4, 8, 16))
+    return any(
+        period <= offset < region.size and offset % period == reached - region.start
+        for period in periods
+    )
 
 
 def _choose(grid: Dim3, cluster: Sequence[int] | None) -> list[int]:

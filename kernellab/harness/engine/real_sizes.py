@@ -15,7 +15,13 @@ from kernellab.harness.measure.dry_run import dry_backend, dry_call
 from kernellab.harness.measure.jobs import Candidate, Job
 from kernellab.harness.measure.mapped import mapping_large_arrays
 from kernellab.harness.measure.sketch import Sketch
-from kernellab.harness.process.worker import WorkerDied, if_it_dies, limit_lab_code, memory_limit
+from kernellab.harness.process.worker import (
+    WorkerDied,
+    if_it_dies,
+    limit_lab_code,
+    memory_limit,
+    silenced,
+)
 from kernellab.harness.records import Outcome, Status, Trial
 
 OVERFLOW_BYTES = 1 << 31
@@ -86,7 +92,8 @@ def _sampling_backend() -> SamplingBackend:
 @contextmanager
 def _within_means(fallback: Trial) -> Iterator[None]:
     limit_lab_code(_MAX_SECONDS)
-    with if_it_dies(partial(_instead, fallback)), memory_limit(_MAX_BYTES), mapping_large_arrays():
+    will = if_it_dies(partial(_instead, fallback))
+    with will, memory_limit(_MAX_BYTES), mapping_large_arrays(), silenced():
         yield
 
 

@@ -24,6 +24,7 @@ from kernellab.harness.measure.jobs import Candidate, Job
 from kernellab.harness.measure.replay import ReplayTest
 from kernellab.harness.measure.roofline import copies, peak_flops
 from kernellab.harness.measure.timers import TimedCall, timer_of
+from kernellab.harness.process.worker import silenced
 from kernellab.harness.records import NOT_APPLICABLE, Outcome, Retiming, Status, Trial
 
 _MAX_SHIPPED_ELEMENTS = 1 << 24
@@ -157,6 +158,7 @@ class _Workload:
         self.calls[repr(candidate)] = timed
         return Trial(outcome, timed.timing())
 
+    @silenced()
     def confirm(self, candidate: Candidate) -> Trial:
         """A variant that is right only at first, or replays a result, must not keep its time."""
         timing = self.calls[repr(candidate)].timing()

@@ -22,7 +22,7 @@ from kernellab.harness.measure.loaded_case import failure
 from kernellab.harness.measure.mapped import mapping_large_arrays
 from kernellab.harness.measure.memory import HostMemory
 from kernellab.harness.measure.nesting import map_arrays
-from kernellab.harness.process.worker import timeout
+from kernellab.harness.process.worker import silenced, timeout
 from kernellab.harness.records import NOT_APPLICABLE, Machine, Outcome, Status, Trial
 
 _MAX_COPIED_ELEMENTS = 4096
@@ -53,7 +53,7 @@ def compile_only(job: Job, candidate: Candidate) -> Trial:
     if (variant := candidate.variant_for(case)) is None:
         return NOT_APPLICABLE
     given = (*case.outputs, *case.inputs)
-    with mapping_large_arrays():
+    with mapping_large_arrays(), silenced():
         arguments = map_arrays(partial(_stand_in, HostMemory(backend)), given)
         return Trial(dry_call(variant, candidate.config, arguments, backend, job.timeout_s))
 

@@ -27,7 +27,7 @@ from kernellab.harness.measure.cases import Case, Piece, widen
 from kernellab.harness.measure.jobs import Job, died
 from kernellab.harness.measure.judge import Judge, Reader, sample, typical
 from kernellab.harness.measure.nesting import arrays_in
-from kernellab.harness.process.worker import WorkerDied, if_it_dies, is_retiring
+from kernellab.harness.process.worker import WorkerDied, if_it_dies, is_retiring, silenced
 from kernellab.harness.records import Outcome, Status, Trial
 
 _MAX_ELEMENTS = 1 << 20
@@ -50,7 +50,7 @@ def try_hard_inputs(
         if hard.kind in failed or is_retiring():
             continue
         warned = partial(_warned, outcome, variant.name, hard.kind, hard.story)
-        with if_it_dies(partial(_on_death, warned, job.timeout_s)):
+        with if_it_dies(partial(_on_death, warned, job.timeout_s)), silenced():
             try:
                 if not hard.case.admits(variant):
                     continue

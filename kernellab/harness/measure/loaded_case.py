@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
@@ -31,7 +32,7 @@ from kernellab.harness.measure.judge import Judge
 from kernellab.harness.measure.launches import summarise
 from kernellab.harness.measure.memory import bits_of, memory_of
 from kernellab.harness.measure.nesting import arrays_in, map_arrays
-from kernellab.harness.process.worker import retire, timeout
+from kernellab.harness.process.worker import retire, silenced, timeout
 from kernellab.harness.records import Outcome, Status
 
 # After NaN, a huge number of each sign in every signed type: `fmaxf` and `fminf` pass over a NaN,
@@ -107,10 +108,10 @@ class LoadedCase:
         for poison in poisons:
             scratch: list[tuple[Buffer, HostArray]] = []
             self.reset(poison)
+            allocate = partial(self._allocate_scratch, scratch, poison)
             try:
-                launches = self.run(
-                    variant, config, partial(self._allocate_scratch, scratch, poison)
-                )
+                with nullcontext() if poison == POISON else silenced():
+                    launches = self.run(variant, config, allocate)
             except (Exception, SystemExit) as error:
                 return self._with_hint(self.recover(error, variant.function), error)
             outcome = self._inspect(variant, poison, pristine, scratch)

@@ -294,6 +294,20 @@ def if_it_dies(answer: Callable[[WorkerDied], object]) -> Iterator[None]:
 
 
 @contextlib.contextmanager
+def silenced() -> Iterator[None]:
+    """In a worker, what the body prints is dropped, so that a case's many calls print once."""
+    if not _is_serving.is_set():
+        yield
+        return
+    with open(os.dup(1), "wb") as stdout, open(os.devnull, "wb") as nowhere:
+        os.dup2(nowhere.fileno(), 1)
+        try:
+            yield
+        finally:
+            os.dup2(stdout.fileno(), 1)
+
+
+@contextlib.contextmanager
 def memory_limit(nbytes: int) -> Iterator[None]:
     """In a worker, the process dies soon after the body has filled so much more memory."""
 
