@@ -2,7 +2,8 @@
 
     python benchmarks/mutation/run.py [--seed N] [--each N] [KERNEL ...]
 
-It needs no GPU. equivalent.json says why each edit that it lists is no bug; those are left out.
+It needs no GPU. equivalent.json says why each edit that it lists changes no result, at any size, with
+the lab's launch. Those are left out, with the edits that do not compile.
 """
 
 import argparse
@@ -99,8 +100,10 @@ def fates(name: str, seed: int, count: int) -> Iterator[tuple[Mutant, str]]:
     if "original" in found:
         sys.exit(f"{name} fails as it is: {found['original']}")
     for number, mutant in enumerate(chosen):
-        is_equivalent = mutant.edit in EQUIVALENT.get(name, {})
-        yield mutant, found.get(str(number), "equivalent" if is_equivalent else "survived")
+        if any(mutant.edit in listed for listed in EQUIVALENT.get(name, {}).values()):
+            yield mutant, "false alarm" if str(number) in found else "equivalent"
+        else:
+            yield mutant, found.get(str(number), "survived")
 
 
 if __name__ == "__main__":
@@ -114,9 +117,9 @@ if __name__ == "__main__":
         for mutant, fate in fates(name, arguments.seed, arguments.each):
             totals[fate] += 1
             kinds[mutant.kind] += 1
-            if fate == "survived":
-                print(f"survived: {name}:{mutant.edit}", flush=True)
-    bugs = totals.total() - totals["equivalent"] - totals["compile error"]
+            if fate in ("survived", "false alarm", "timed out"):
+                print(f"{fate}: {name}:{mutant.edit}", flush=True)
+    bugs = totals.total() - totals["equivalent"] - totals["false alarm"] - totals["compile error"]
     caught = bugs - totals["survived"]
     print(f"Edits: {dict(kinds)}\nFates: {dict(totals.most_common())}")
     print(f"Caught {caught} of {bugs}: {caught / bugs:.1%}")

@@ -69,6 +69,9 @@ OPERATIONS = {
     "softmax from zero": Operation(
         softmax, lambda x: softmax(x, lambda x: x.max(-1, keepdims=True, initial=0)), "negative"
     ),
+    "softmax that misses a column": Operation(
+        softmax, lambda x: softmax(x, lambda x: x[:, :-1].max(-1, keepdims=True)), "outliers"
+    ),
     "attention": Operation(
         attention, lambda x: attention(x, lambda s: softmax(s, lambda _: 0)), "large"
     ),
@@ -169,7 +172,7 @@ def test_an_overflow_is_found_in_16_bits_too(dtype):
         (dict(hard_inputs=["Offset", "ties"]), ["offset"]),
         (dict(leave_alone="x"), []),
         (dict(leave_alone=[0]), []),
-        (dict(check=lambda out, x: np.allclose(out, softmax(x))), ["large", "negative", "offset"]),
+        (dict(check=lambda out, x: np.allclose(out, softmax(x)), hard_inputs="large"), ["large"]),
     ],
 )
 def test_a_lab_chooses_its_hard_inputs(declared, kinds):

@@ -21,7 +21,7 @@ PEER_MODULES = {"torch": "torch", "cupy": "cupy", "opencv": "cv2", "numpy": "num
 COMPILED_TORCH = "torch.compile"
 MAX_CONFIGS = 1_000_000
 """In the product of a variant's values, before `where` prunes it."""
-HARD_INPUTS = ("large", "negative", "tiny", "offset", "zeros", "ties")
+HARD_INPUTS = ("large", "negative", "outliers", "tiny", "offset", "zeros", "ties")
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 

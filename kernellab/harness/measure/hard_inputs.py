@@ -240,9 +240,11 @@ def _changes(
         return changed
 
     # One at a time, since a product of several would overflow a half that rightly holds it.
-    for array in sorted(arrays, key=lambda array: -array.size)[:_MAX_SINGLED_OUT]:
+    largest = sorted(arrays, key=lambda array: -array.size)[:_MAX_SINGLED_OUT]
+    for array in largest:
         yield "large", "scaled up", applied(_large, [array])
         yield "negative", "made large and negative", applied(_negative, [array])
+    yield "outliers", "large at the end of each row", applied(_outliers, largest[:1])
     yield "tiny", "scaled down", applied(lambda x, unit, _: x * min(2.0**-12 / unit, 2.0**-4))
     yield "offset", "moved far from zero", applied(_offset)
     yield "zeros", "zero in the first half of the rows", applied(_zero_rows)
@@ -257,6 +259,11 @@ def _large(values: HostArray, unit: float, dtype: Any) -> Any:
 
 def _negative(values: HostArray, unit: float, dtype: Any) -> Any:
     return _large(values - values.max() - unit, unit, dtype)
+
+
+def _outliers(values: HostArray, unit: float, dtype: Any) -> HostArray:
+    np.atleast_1d(values)[..., -1] = _large(np.array(2 * unit), unit, dtype)
+    return values
 
 
 def _offset(values: HostArray, unit: float, dtype: Any) -> Any:
