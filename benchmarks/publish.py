@@ -18,7 +18,7 @@ def results_page():
     opening = (
         "# Results\n\n"
         "`python benchmarks/publish.py` writes this page from the runs in `labs/*/results/` and "
-        "`benchmarks/`. [How kernellab checks and times](method.md) gives the method."
+        "`benchmarks/`. [How kernellab times](method.md) gives the method."
     )
     return "\n\n".join([opening, *gpu_sections(), *cpu_sections(), *script_sections()]) + "\n"
 

@@ -2,8 +2,8 @@
 
     python benchmarks/mutation/run.py [--seed N] [--each N] [KERNEL ...]
 
-It needs no GPU. equivalent.json says why each edit that it lists changes no result, at any size, with
-the lab's launch. Those are left out, with the edits that do not compile.
+It needs no GPU. equivalent.json says why each edit that it lists changes no result, at any size,
+with the lab's launch. Those are left out, as are the edits that do not compile.
 """
 
 import argparse

@@ -14,7 +14,8 @@ import kernellab as kl
 from kernellab.cli import app
 from kernellab.harness.lab.mistakes import LabError, blame
 from kernellab.harness.process import worker as worker_module
-from kernellab.harness.process.worker import Worker, timeout
+from kernellab.harness.process.guards import timeout
+from kernellab.harness.process.worker import Worker
 
 LAB = """
 import kernellab as kl

@@ -10,7 +10,8 @@ from pathlib import Path
 import pytest
 
 from kernellab.backends.cache import cached
-from kernellab.harness.process.worker import Worker, WorkerDied, timeout
+from kernellab.harness.process.guards import WorkerDied, timeout
+from kernellab.harness.process.worker import Worker
 
 HANGING_LAB = """
 import os, pathlib, time, kernellab as kl

@@ -18,7 +18,8 @@ from kernellab.backends.nvrtc import CompileOnlyBackend
 from kernellab.errors import KernelLabError, UnavailableError
 from kernellab.harness.engine.machines import probe
 from kernellab.harness.measure import sanitizer
-from kernellab.harness.process.worker import Worker, WorkerDied, WorkerPool, timeout
+from kernellab.harness.process.guards import WorkerDied, timeout
+from kernellab.harness.process.worker import Worker, WorkerPool
 
 _TIMEOUT_S = 30
 _OPTIONAL = {

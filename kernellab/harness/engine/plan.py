@@ -28,6 +28,10 @@ _TIMEOUT_RANGE_S = (0.01, 86400)
 STEADY_MALLOC = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(1 << 30)}
 
 
+class NothingChosenError(LabError):
+    """The selection leaves nothing to run on these machines."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Options:
     """What every command takes."""
@@ -169,5 +173,7 @@ def plan(
                 tasks.append(Task(loaded, point, job, candidates))
     if not tasks:
         reasons = dict.fromkeys(reversed(notes))
-        raise LabError("\n".join([f"Nothing that was chosen can be {policy.verb} here.", *reasons]))
+        raise NothingChosenError(
+            "\n".join([f"Nothing that was chosen can be {policy.verb} here.", *reasons])
+        )
     return tasks

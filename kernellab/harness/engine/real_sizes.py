@@ -15,7 +15,7 @@ from kernellab.harness.measure.dry_run import dry_backend, dry_call
 from kernellab.harness.measure.jobs import Candidate, Job
 from kernellab.harness.measure.mapped import mapping_large_arrays
 from kernellab.harness.measure.sketch import Sketch
-from kernellab.harness.process.worker import (
+from kernellab.harness.process.guards import (
     WorkerDied,
     if_it_dies,
     limit_lab_code,

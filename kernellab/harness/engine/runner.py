@@ -17,7 +17,8 @@ from kernellab.harness.engine import steps
 from kernellab.harness.engine.machines import Wanted, choose_machines
 from kernellab.harness.measure.dry_run import compile_only
 from kernellab.harness.measure.jobs import Candidate, Job, died
-from kernellab.harness.process.worker import Worker, WorkerDied, WorkerPool, Wrapper, usable_cores
+from kernellab.harness.process.guards import WorkerDied
+from kernellab.harness.process.worker import Worker, WorkerPool, Wrapper, usable_cores
 from kernellab.harness.records import Machine, Outcome, Retiming, Status, Trial
 
 Result = TypeVar("Result")

@@ -24,7 +24,7 @@ from kernellab.harness.measure.jobs import Candidate, Job
 from kernellab.harness.measure.replay import ReplayTest
 from kernellab.harness.measure.roofline import copies, peak_flops
 from kernellab.harness.measure.timers import TimedCall, timer_of
-from kernellab.harness.process.worker import silenced
+from kernellab.harness.process.guards import silenced
 from kernellab.harness.records import NOT_APPLICABLE, Outcome, Retiming, Status, Trial
 
 _MAX_SHIPPED_ELEMENTS = 1 << 24

@@ -22,7 +22,7 @@ from kernellab.harness.measure.loaded_case import failure
 from kernellab.harness.measure.mapped import mapping_large_arrays
 from kernellab.harness.measure.memory import HostMemory
 from kernellab.harness.measure.nesting import map_arrays
-from kernellab.harness.process.worker import silenced, timeout
+from kernellab.harness.process.guards import silenced, timeout
 from kernellab.harness.records import NOT_APPLICABLE, Machine, Outcome, Status, Trial
 
 _MAX_COPIED_ELEMENTS = 4096

@@ -27,7 +27,7 @@ from kernellab.harness.measure.cases import Case, Piece, widen
 from kernellab.harness.measure.jobs import Job, died
 from kernellab.harness.measure.judge import Judge, Reader, sample, typical
 from kernellab.harness.measure.nesting import arrays_in
-from kernellab.harness.process.worker import WorkerDied, if_it_dies, is_retiring, silenced
+from kernellab.harness.process.guards import WorkerDied, if_it_dies, is_retiring, silenced
 from kernellab.harness.records import Outcome, Status, Trial
 
 _MAX_ELEMENTS = 1 << 20

@@ -13,7 +13,7 @@ from kernellab.harness.measure.buffers import GUARD_BYTES
 from kernellab.harness.measure.cases import Case
 from kernellab.harness.measure.judge import Judge
 from kernellab.harness.measure.loaded_case import LoadedCase
-from kernellab.harness.process.worker import WorkerDied, limit_lab_code
+from kernellab.harness.process.guards import WorkerDied, limit_lab_code
 from kernellab.harness.records import Machine, Outcome, Status
 
 _LAB_CODE_SLOWDOWN = 20

@@ -32,7 +32,7 @@ from kernellab.harness.measure.judge import Judge
 from kernellab.harness.measure.launches import summarise
 from kernellab.harness.measure.memory import bits_of, memory_of
 from kernellab.harness.measure.nesting import arrays_in, map_arrays
-from kernellab.harness.process.worker import retire, silenced, timeout
+from kernellab.harness.process.guards import retire, silenced, timeout
 from kernellab.harness.records import Outcome, Status
 
 # After NaN, a huge number of each sign in every signed type: `fmaxf` and `fminf` pass over a NaN,

@@ -10,7 +10,8 @@ from kernellab.backends.registry import get_backend
 from kernellab.errors import UnavailableError
 from kernellab.harness.lab import Config, Variant
 from kernellab.harness.measure.jobs import Job
-from kernellab.harness.process.worker import Wrapper, retire
+from kernellab.harness.process.guards import retire
+from kernellab.harness.process.worker import Wrapper
 from kernellab.harness.records import Outcome, Status
 
 # initcheck is of no use here, since poison counts as a write.

@@ -15,7 +15,7 @@ from functools import cache
 from kernellab.backends.base import Backend
 from kernellab.backends.cuda.backend import CudaBackend
 from kernellab.backends.cuda.timing import GpuSample, Stopwatch
-from kernellab.harness.process.worker import timeout
+from kernellab.harness.process.guards import timeout
 from kernellab.harness.records import Timing
 
 _MIN_SAMPLES = 3

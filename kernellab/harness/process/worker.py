@@ -19,7 +19,6 @@ import threading
 import traceback
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass
 from functools import partial
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -30,7 +29,7 @@ import cloudpickle
 from kernellab.backends import cache
 from kernellab.backends.cpu.threads import child_environment
 from kernellab.errors import KernelLabError
-from kernellab.harness.lab import mistakes
+from kernellab.harness.process.guards import WILL, WorkerDied, is_retiring, is_serving, timeout
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -38,17 +37,7 @@ Wrapper = Callable[[str], Sequence[str]]
 """Gives the command to run a worker under, given the worker's temporary folder."""
 
 _POLL_S = 0.2
-_WILL = "will"
-"""A file that says what to make of the worker's death, should it come now."""
 _SERVE = "from kernellab.harness.process.worker import serve; serve()"
-
-
-@dataclass(frozen=True)
-class WorkerDied:
-    """Stands for the result of an item during which the worker died."""
-
-    timed_out: bool
-    cause: str
 
 
 class Pickled:
@@ -165,7 +154,7 @@ class Worker:
             result, error, is_spent = self._replies.recv()
         except (EOFError, OSError):
             wait(os.WEXITED | os.WNOWAIT)
-            file = Path(self._folder, _WILL)
+            file = Path(self._folder, WILL)
             will, status = file.read_bytes() if file.exists() else b"", self._stop()
             how = f"{signal.strsignal(-status)}" if status < 0 else f"exit status {status}"
             death = WorkerDied(status == -signal.SIGALRM, f"the worker process died ({how})")
@@ -249,9 +238,6 @@ class _Packer(cloudpickle.Pickler):  # type: ignore[misc]
 # The rest runs in the worker.
 
 _received: dict[bytes, object] = {}
-_is_serving = threading.Event()
-_is_spent = threading.Event()
-_has_will = threading.Lock()
 
 
 class _Unpacker(pickle.Unpickler):
@@ -262,101 +248,6 @@ class _Unpacker(pickle.Unpickler):
         return _received[key]
 
 
-@contextlib.contextmanager
-def timeout(seconds: float) -> Iterator[None]:
-    """In a worker, the process dies if the body takes longer, compilation apart. 0 is no limit.
-
-    The operating system ends it, so it does not matter who holds the GIL.
-    """
-    if not _is_serving.is_set() or threading.current_thread() is not threading.main_thread():
-        yield
-        return
-    remaining, _ = signal.setitimer(signal.ITIMER_REAL, seconds)
-    try:
-        yield
-    finally:
-        signal.setitimer(signal.ITIMER_REAL, remaining)
-
-
-@contextlib.contextmanager
-def if_it_dies(answer: Callable[[WorkerDied], object]) -> Iterator[None]:
-    """Should the worker die in the body, `answer` gives the item's result. The outermost holds."""
-    if not (_is_serving.is_set() and _has_will.acquire(blocking=False)):
-        yield
-        return
-    file = Path(sys.argv[1], _WILL)
-    try:
-        file.write_bytes(pickle.dumps(answer))
-        yield
-    finally:
-        file.unlink(missing_ok=True)
-        _has_will.release()
-
-
-@contextlib.contextmanager
-def silenced() -> Iterator[None]:
-    """In a worker, what the body prints is dropped, so that a case's many calls print once."""
-    if not _is_serving.is_set():
-        yield
-        return
-    with open(os.dup(1), "wb") as stdout, open(os.devnull, "wb") as nowhere:
-        os.dup2(nowhere.fileno(), 1)
-        try:
-            yield
-        finally:
-            os.dup2(stdout.fileno(), 1)
-
-
-@contextlib.contextmanager
-def memory_limit(nbytes: int) -> Iterator[None]:
-    """In a worker, the process dies soon after the body has filled so much more memory."""
-
-    def own_bytes() -> int:
-        _, resident, shared, *_ = map(int, Path("/proc/self/statm").read_text().split())
-        return (resident - shared) * os.sysconf("SC_PAGE_SIZE")
-
-    def watch(most: int) -> None:
-        while not has_ended.wait(_POLL_S / 4):
-            if own_bytes() > most:
-                os._exit(1)
-
-    has_ended = threading.Event()
-    if _is_serving.is_set():
-        threading.Thread(target=watch, args=(own_bytes() + nbytes,), daemon=True).start()
-    try:
-        yield
-    finally:
-        has_ended.set()
-
-
-def limit_lab_code(seconds: float) -> None:
-    """In a worker, end the command if a function of the lab takes longer."""
-    complaint = f"it did not return within {seconds:g} s; a longer --timeout gives it more"
-
-    @contextlib.contextmanager
-    def limited(function: object) -> Iterator[None]:
-        stalled = partial(_blame_stall, mistakes.at_definition(function, complaint))
-        with if_it_dies(stalled), timeout(seconds):
-            yield
-
-    if _is_serving.is_set():
-        mistakes.while_in_lab = limited
-
-
-def _blame_stall(complaint: str, death: WorkerDied) -> WorkerDied:
-    if death.timed_out:
-        raise mistakes.LabError(complaint) from None
-    return death
-
-
-is_retiring = _is_spent.is_set
-
-
-def retire() -> None:
-    """Ask for a new process after the item at hand, as after a fault that spoils a GPU context."""
-    _is_spent.set()
-
-
 def serve() -> None:
     requests, replies = Connection(os.dup(0), writable=False), Connection(os.dup(1), readable=False)
     # What a lab or a kernel prints or reads must not touch the replies and requests.
@@ -364,7 +255,7 @@ def serve() -> None:
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     signal.signal(signal.SIGALRM, signal.SIG_DFL)
     cache.while_building = lambda: timeout(0)
-    _is_serving.set()
+    is_serving.set()
     pid = os.getpid()
     inbox: queue.SimpleQueue[bytes] = queue.SimpleQueue()
     threading.Thread(target=_listen, args=(requests, inbox), daemon=True).start()
@@ -375,8 +266,8 @@ def serve() -> None:
                 result = function(context, item)
                 if os.getpid() != pid:
                     os._exit(0)  # A child that the lab forked must not answer too.
-                replies.send((result, None, _is_spent.is_set()))
-                if _is_spent.is_set():
+                replies.send((result, None, is_retiring()))
+                if is_retiring():
                     break
         except BrokenPipeError:
             _end()

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from kernellab.harness.engine import real_sizes
 from kernellab.harness.engine.plan import Task
 from kernellab.harness.engine.runner import LocalRunner
+from kernellab.harness.lab.loading import Loaded
 from kernellab.harness.measure.jobs import Candidate
 from kernellab.harness.records import Check, Status, Trial
 
@@ -15,12 +16,12 @@ Pair = tuple[Task, Candidate]
 
 
 def choose_pairs(
-    runner: LocalRunner, tasks: Sequence[Task], sampled: set[object], notes: list[str]
+    runner: LocalRunner, tasks: Sequence[Task], is_sampled: Callable[[Loaded], bool]
 ) -> Iterator[Pair]:
     """Every launch meets each GPU's limits. The emulator gets each variant's largest workload.
 
-    It gets the others too if they may overflow, or if it is the only machine. The labs in
-    `sampled` get nothing but the largest.
+    It gets the others too if they may overflow, or if it is the only machine. A sampled lab
+    gets nothing but the largest.
     """
     firsts = {_workload(task): task for task in reversed(tasks)}
     surveys = runner.run_in_parallel(
@@ -29,7 +30,9 @@ def choose_pairs(
     sizes: dict[tuple[object, str], dict[int, int]] = {}
     for task, found in zip(firsts.values(), surveys, strict=True):
         if isinstance(found, Trial):
-            notes.append(_not_tried(task.loaded.lab.name, task.point.label, found.outcome.message))
+            runner.notes.append(
+                _not_tried(task.loaded.lab.name, task.point.label, found.outcome.message)
+            )
         else:
             for name in found[1]:
                 sizes.setdefault((task.loaded.lab, name), {})[task.point.number] = found[0]
@@ -41,7 +44,9 @@ def choose_pairs(
                 continue
             is_needed = is_alone or task.job.machine.backend != "emulator"
             is_needed |= known[number] >= real_sizes.OVERFLOW_BYTES
-            if number == max(known, key=known.__getitem__) or (is_needed and lab not in sampled):
+            if number == max(known, key=known.__getitem__) or (
+                is_needed and not is_sampled(task.loaded)
+            ):
                 yield task, candidate
 
 
