@@ -153,6 +153,33 @@ bool is_excused(const Touch& touch, Event earlier, Operation operation, const To
          operation == Operation::WRITE && earlier & ATOMIC ? Operation::ATOMIC : operation);
 }
 
+// The common case, on its own for speed: plain reads of what the block wrote from `first` until
+// `end`, which is before its last barrier. Returns the lanes from the first that is not such a
+// read.
+Mask track_settled_reads(const Request& request, const Window& window, Mask lanes, Event first,
+                         Event end) {
+  const u64* const addresses = request.addresses;
+  const Page* const pages = window.pages;
+  const u64 to_offset = window.offset - window.start;
+  const Event event = request.event, range = std::max(first, end) - first;
+  const u32 bytes = request.bytes;
+  for (; lanes; lanes &= lanes - 1) {
+    int lane = first_lane(lanes);
+    u64 offset = addresses[lane] + to_offset;
+    const Page page = pages[offset >> PAGE_SHIFT];
+    u32 cell = offset % PAGE_BYTES >> page.cell_shift, count = bytes >> page.cell_shift;
+    if (!page.touches || !count) return lanes;
+    do {
+      Touches& touches = page.touches[cell];
+      if (page.writes[cell] - first >= range || touches.strong_write) return lanes;
+      touches
+          .reads[touches.reads[0] >= end && agent_of(touches.reads[0]) != agent_of(event + lane)] =
+          event + lane;
+    } while (++cell, --count);
+  }
+  return 0;
+}
+
 template <Operation operation>
 Mask track_each(const Request& request, const Window& window, Mask lanes, const char* data) {
   constexpr bool is_read = operation == Operation::READ;
@@ -165,6 +192,9 @@ Mask track_each(const Request& request, const Window& window, Mask lanes, const 
   const bool is_strong = request.event & STRONG, needs_touches = is_read || is_strong;
   const u64 to_offset = window.offset - window.start;
   Mask unwritten = 0;
+  if (is_read && !is_strong && request.only_lane < 0)
+    lanes =
+        track_settled_reads(request, window, lanes, std::max({low, stale, Event{1}}), low + range);
   for (int lane : Lanes{lanes}) {
     u64 offset = request.addresses[lane] + to_offset;
     Page& page = window.pages[offset >> PAGE_SHIFT];

@@ -11,7 +11,7 @@ struct Call {
   const Function* callee;
   const LocalObject* arguments;
   u32 argument_count;
-  LocalObject result;
+  const LocalObject* result;
 };
 
 // The handler for a function that the driver would supply, such as `vprintf`. Null if there is

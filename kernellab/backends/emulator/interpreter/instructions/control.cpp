@@ -89,12 +89,12 @@ void decode_call(Statement& s) {
     return object ? *object : throw Mismatch{};
   };
   const Term& name = decoding.term(target);
-  std::vector<LocalObject> arguments{{}};
+  std::vector<LocalObject> objects{target && s.element_count(0) ? object_of(decoding.term(0))
+                                                                : LocalObject{}};
   if (target + 1 < operands.size() && operands[target + 1].bracket)
-    for (const Term& term : operands[target + 1].terms) arguments.push_back(object_of(term));
-  Call call{decoding.module.function_named(name.name),
-            decoding.module.keep(arguments.data(), arguments.size()) + 1, u32(arguments.size() - 1),
-            target && s.element_count(0) ? object_of(decoding.term(0)) : LocalObject{}};
+    for (const Term& term : operands[target + 1].terms) objects.push_back(object_of(term));
+  const LocalObject* kept = decoding.module.keep(objects.data(), objects.size());
+  Call call{decoding.module.function_named(name.name), kept + 1, u32(objects.size() - 1), kept};
   Instruction& main = decoding.main;
   std::memcpy(main.closure, &call, sizeof call);
   main.control = Control::OTHER;
@@ -118,7 +118,7 @@ void leave(Step& step) {
   const Call& call = *reinterpret_cast<const Call*>(frame.call->closure);
   if (!frame.function->results.empty())
     copy_parameter(*step.warp, strand.lanes, frame, frame.function->results[0], *frame.caller,
-                   call.result);
+                   *call.result);
   strand.frame = frame.caller;
   strand.next = frame.call + 1;
   if (!(frame.lanes &= ~strand.lanes)) machine->close_frame(&frame);

@@ -19,7 +19,7 @@ u64 argument(Step& step, int lane, u32 index) {
 }
 
 void give_result(Step& step, int lane, u64 value) {
-  LocalObject object = closure_of<Call>(step).result;
+  LocalObject object = *closure_of<Call>(step).result;
   u32 start = step.warp->running->frame->local_start + object.start;
   std::memcpy(step.warp->stack(lane) + start, &value, std::min(object.bytes, 8u));
   for (u32 n = 0; n < object.bytes; ++n)

@@ -38,7 +38,7 @@ u32 add_object(Decoding& decoding, LocalObject object) {
 }
 
 // A debug build keeps all local arrays in one depot, and finds each by `add.u64 d, %SP, offset`.
-void split_depot(Decoding& decoding, LocalObject depot) {
+void split_depot(Decoding& decoding, Name depot_name, LocalObject depot) {
   std::map<u32, u32>& objects = decoding.objects_by_offset;
   for (const StatementSyntax& statement : decoding.function.syntax->statements) {
     if (statement.opcode != "add" || statement.operands.size() != 3) continue;
@@ -47,8 +47,15 @@ void split_depot(Decoding& decoding, LocalObject depot) {
     if (offset[0].kind == Term::INTEGER && offset[0].bits < depot.bytes) objects[offset[0].bits];
   }
   u32 end = depot.bytes;
-  for (auto entry = objects.rbegin(); entry != objects.rend(); end = entry++->first)
-    entry->second = add_object(decoding, {depot.start + entry->first, end - entry->first});
+  for (auto entry = objects.rbegin(); entry != objects.rend(); end = entry++->first) {
+    LocalObject object{depot.start + entry->first, end - entry->first};
+    const LocalVariables& variables = decoding.module.syntax.local_variables;
+    auto found = variables.find({depot_name, entry->first});
+    if (found != variables.end() && found->second.bytes &&
+        found->second.bytes <= depot.bytes - entry->first)
+      object = {object.start, u32(found->second.bytes), found->second.name.c_str()};
+    entry->second = add_object(decoding, object);
+  }
 }
 
 // Parameters of calls lie in the frame too. Scopes that are side by side share their bytes.
@@ -67,7 +74,7 @@ void lay_out_frame(Decoding& decoding) {
       LocalObject object{u32(end), u32(variable.bytes)};
       decoding.objects_by_variable[symbol.index] = add_object(decoding, object);
       if (module.syntax.is_debug && name.starts_with("__local_depot"))
-        split_depot(decoding, object);
+        split_depot(decoding, name, object);
       end += variable.bytes;
     }
     ends.push_back(end);

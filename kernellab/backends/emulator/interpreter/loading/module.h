@@ -13,6 +13,7 @@ namespace ptx {
 // Some bytes of a frame's local memory.
 struct LocalObject {
   u32 start, bytes;
+  const char* name = nullptr;
 };
 
 struct Function {

@@ -70,7 +70,7 @@ class Parser : Tokens {
       } else if (take(".file")) {
         parse_file();
       } else if (take(".section")) {
-        skip_past("}");
+        parse_section(sections[next()]);
       } else if (take(".pragma") || take(".alias")) {
         skip_past(";");
       } else {
@@ -80,6 +80,9 @@ class Parser : Tokens {
         else parse_variables(is_extern, [&](Name name, u32 n) { syntax.globals[name] = n; });
       }
     }
+    if (syntax.is_debug)
+      syntax.local_variables =
+          read_local_variables(sections[".debug_abbrev"], sections[".debug_info"]);
     return std::move(syntax);
   }
 
@@ -88,6 +91,7 @@ class Parser : Tokens {
 
   Syntax syntax;
   FunctionSyntax function;
+  std::map<Name, Section> sections;
   u32 scope = 0, location = 0;
   std::map<std::pair<Position, u32>, u32> known_locations;
   std::map<Position, u32> latest_locations;
@@ -100,6 +104,19 @@ class Parser : Tokens {
     if (quoted.size() < 2) fail("a file name");
     syntax.files[number] = quoted.substr(1, quoted.size() - 2);
     while (take(",")) integer();
+  }
+
+  void parse_section(Section& section) {
+    for (size_t width = 0; !take("}");) {
+      Type type = at_dot() ? Type::named(word.substr(1)) : Type{};
+      if (type) width = std::min(type.bytes(), 8u);
+      if (type || word == ",") section.bytes.resize(section.bytes.size() + width);
+      size_t item = section.bytes.size() - width;
+      if (word.starts_with("__local_depot")) section.symbols[item] = word;
+      if (word.empty()) expect("}");
+      u64 value = at_number() ? integer() : (next(), 0);
+      if (value) std::memcpy(&section.bytes[item], &value, width);
+    }
   }
 
   // What a declaration says before its first name.

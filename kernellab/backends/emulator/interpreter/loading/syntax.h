@@ -1,6 +1,7 @@
 // A PTX text as it is written. Every name is a view into that text.
 #pragma once
 
+#include <map>
 #include <string>
 #include <unordered_map>
 #include <vector>
@@ -82,6 +83,19 @@ struct Location {
   u32 caller;  // Where it was inlined. Location 0 is nowhere.
 };
 
+// A section of debug data, and the local depots whose addresses it holds, by their offsets in it.
+struct Section {
+  std::string bytes;
+  std::unordered_map<size_t, Name> symbols;
+};
+
+struct LocalVariable {
+  std::string name;
+  u64 bytes = 0;
+};
+using LocalVariables = std::map<std::pair<Name, u32>, LocalVariable>;  // By depot and offset.
+LocalVariables read_local_variables(const Section& abbreviations, const Section& info);
+
 struct Syntax {
   std::vector<Variable> variables;
   std::unordered_map<Name, u32> globals;  // The variables outside all functions.
@@ -89,6 +103,7 @@ struct Syntax {
   std::vector<Location> locations{{}};
   std::unordered_map<u32, Name> files;
   bool is_debug = false;
+  LocalVariables local_variables;
 };
 
 // `text` must end in a zero byte, and outlive the result.

@@ -37,9 +37,14 @@ template <class Visit> void for_each_window(const Request& request, Visit visit)
 
 template <bool is_load>
 void move(const Request& request, const Window& window, Mask lanes, char* data) {
-  auto move_each = [&](auto bytes) {
+  const u64* const addresses = request.addresses;
+  Warp& warp = *request.step.warp;
+  const u64 stride = window.host ? 0 : warp.stack_states.size();
+  const u64 to_host = u64(window.host ? window.host : warp.stack(0) + window.offset) - window.start;
+  auto move_each = [=](auto bytes) {
     for (int lane : Lanes{lanes}) {
-      char *memory = host_of(request, window, lane), *own = data + lane * bytes;
+      char* memory = reinterpret_cast<char*>(addresses[lane] + to_host + lane * stride);
+      char* own = data + lane * bytes;
       std::memcpy(is_load ? own : memory, is_load ? memory : own, bytes);
     }
   };

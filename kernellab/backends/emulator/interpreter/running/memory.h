@@ -14,7 +14,7 @@ struct Request {
   u32 bytes;
   Event event;  // Lane 0's.
   Semantics semantics = {};
-  int only_lane = -1;  // The pieces of one thread's transfer, if they are not each lane's own.
+  int only_lane = -1;      // The pieces of one thread's transfer, if they are not each lane's own.
   bool is_repeat = false;  // A multicast reads its source only once, for all blocks.
 
   Request(Step& step, Operation operation, const u64* addresses, Mask lanes, u32 bytes,

@@ -75,8 +75,9 @@ Window find_local(const Request& request, int lane) {
   u64 offset = address.frame_start + object.start;
   if (offset + object.bytes > request.step.warp->stack_states.size()) object = {};
   if (!holds(object.start, object.bytes, address.offset, request.bytes)) {
-    std::string deed = text("%u bytes at byte %d of a local array of %u bytes", request.bytes,
-                            address.offset - s32(object.start), object.bytes);
+    std::string name = object.name ? text("the local `%s`", object.name) : "its local memory";
+    std::string deed = text("%u bytes at byte %d of %s, which has %u bytes", request.bytes,
+                            address.offset - s32(object.start), name.c_str(), object.bytes);
     if (!object.bytes) deed = text("%u bytes far outside its local arrays", request.bytes);
     stop(request, lane, "local array overrun", deed,
          "On a GPU this changes the thread's other variables, or faults.");
