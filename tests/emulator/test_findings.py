@@ -135,6 +135,7 @@ BUGS = [
         "race",
         "box",
     ),
+    (MAILBOX, 1, "if (t == 0)", "if (t == 64)", "uninitialised mbarrier", "`full`"),
     (MAILBOX, 1, "[%0], 32;", "[%0], 33;", "mbarrier deadlock", "32 of its 33"),
     (MAILBOX, 1, "[%1], 0;", "[%1], 1;", "wrong phase", "does not wait"),
 ]

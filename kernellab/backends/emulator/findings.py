@@ -1,5 +1,6 @@
 """Turns what the interpreter saw into an error that names the line, the thread and the argument."""
 
+import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -17,6 +18,7 @@ from kernellab.backends.emulator.records import Space
 from kernellab.backends.launch import Dim3, Launch
 from kernellab.errors import KernelFaultError, KernelTimeoutError, UnsupportedError
 
+_ADVICE_WIDTH = 94
 _NULL_BYTES = 1 << 16
 _NEAR_BYTES = 8 << 20
 
@@ -92,9 +94,10 @@ class Diagnosis:
             self._tell(actor, deed.replace("{}", self._bytes()).replace("{extent}", self._extent()))
             for actor, deed in zip(self._actors, self._deeds, strict=True)
         ]
-        message = "\n".join([f"{place}: {kind} in {name}", *stories, f"  {self._found['advice']}"])
+        advice = textwrap.wrap(self._found["advice"], _ADVICE_WIDTH)
+        message = "\n  ".join(["\n".join([f"{place}: {kind} in {name}", *stories]), *advice])
         argument = self._region.name if self._region else None
-        return FindingError(message.rstrip(), Finding(kind, argument, tuple(self._actors)))
+        return FindingError(message, Finding(kind, argument, tuple(self._actors)))
 
     def _bytes(self) -> str:
         address, size, region = self._address, self._found["bytes"], self._region
