@@ -7,7 +7,7 @@ import kernellab as kl
 from kernellab.backends import session
 from kernellab.backends.registry import get_backend
 from kernellab.cli.options import settings
-from kernellab.harness.commands.verify import _settings_words
+from kernellab.harness.commands.verify.repeat import _settings_words
 from kernellab.harness.lab.selection import Selection
 
 
