@@ -13,8 +13,7 @@ from typer.testing import CliRunner
 import kernellab as kl
 from kernellab.cli import app
 from kernellab.harness.lab.mistakes import LabError, blame
-from kernellab.harness.process import worker as worker_module
-from kernellab.harness.process.guards import timeout
+from kernellab.harness.process.guards import limit_lab_code, timeout
 from kernellab.harness.process.worker import Worker
 
 LAB = """
@@ -116,8 +115,7 @@ def test_an_endless_reference_is_named():
         sum(range(10**12))
 
     def call():
-        worker_module._MIN_LAB_CODE_S = 0
-        worker_module.limit_lab_code(0.01)
+        limit_lab_code(0.2)
         with blame(reference):
             reference()
 

@@ -78,6 +78,9 @@ def _on_death(warned: Callable[[Outcome], Outcome], timeout_s: float, death: Wor
 class _HardJudge(Judge):
     """Asks no more of a result than the problem's conditioning lets a right kernel give."""
 
+    # How much a pass proves is asked only of the lab's own inputs.
+    is_blank = zeros_would_pass = False
+
     def __init__(self, own: Judge, kind: str, story: str, case: Case) -> None:
         super().__init__(case)
         self.own, self.kind, self.story = own, kind, story
@@ -159,7 +162,7 @@ class _HardJudge(Judge):
             return [piece.values.astype(self.case.results[piece.result].dtype) for piece in pieces]
 
 
-@lru_cache(maxsize=8)
+@lru_cache(maxsize=2)
 def _hard_judges(own: Judge) -> list[_HardJudge]:
     """A judge for each hard input that counts."""
     case, arrays = own.case, arrays_in(own.case.inputs)
