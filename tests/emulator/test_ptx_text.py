@@ -65,3 +65,8 @@ def test_no_truncated_text_loads_or_crashes():
     for end in range(PTX.index("{\n"), len(PTX) - 2):
         with pytest.raises(CompileError, match=r"module\.ptx:\d+: expected"):
             refused_instructions(PTX[:end])
+
+
+def test_an_absurd_declaration_is_refused():
+    with pytest.raises(CompileError, match=r"k\.ptx:9: a range of registers is too large"):
+        run(PTX.replace("%r<4>", "%r<4294967295>"))

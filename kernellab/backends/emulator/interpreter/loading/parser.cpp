@@ -55,6 +55,8 @@ bool FunctionSyntax::find(Name name, u32 scope, Symbol& found) const {
 
 namespace {
 
+constexpr u64 MAX_REGISTERS = 1 << 24, MAX_ALIGNMENT = 1 << 20, MAX_VARIABLE_BYTES = u64{1} << 36;
+
 class Parser : Tokens {
  public:
   using Tokens::Tokens;
@@ -95,6 +97,10 @@ class Parser : Tokens {
   u32 scope = 0, location = 0;
   std::map<std::pair<Position, u32>, u32> known_locations;
   std::map<Position, u32> latest_locations;
+
+  u64 at_most(u64 limit, u64 value, const char* what) const {
+    return value <= limit ? value : throw SyntaxError{line, std::string(what) + " is too large"};
+  }
 
   void declare(Name name, Symbol symbol) { function.scopes[scope].symbols[name] = symbol; }
 
@@ -139,7 +145,7 @@ class Parser : Tokens {
       if (attribute == "v2" || attribute == "v4") length = attribute[1] - '0';
       if (Type type = Type::named(attribute)) variable.type = type;
       if (attribute != "align") continue;
-      u32 alignment = integer();
+      u32 alignment = at_most(MAX_ALIGNMENT, integer(), "an alignment");
       if (!is_about_pointee) variable.alignment = alignment;
     }
     variable.bytes = variable.type.bytes() * length;
@@ -150,7 +156,8 @@ class Parser : Tokens {
   u32 parse_variable(Variable variable) {
     variable.name = name();
     while (take("[")) {
-      variable.bytes *= word == "]" ? 0 : term().bits;
+      u64 limit = MAX_VARIABLE_BYTES / std::max<u64>(variable.bytes, 1);
+      variable.bytes *= word == "]" ? 0 : at_most(limit, term().bits, "an array");
       expect("]");
     }
     if (take("=")) parse_initial(variable.initial);
@@ -243,7 +250,8 @@ class Parser : Tokens {
     do {
       Name stem = name();
       u32 count = 0;
-      if (take("<")) count = integer(), expect(">");
+      if (take("<")) count = at_most(MAX_REGISTERS, integer(), "a range of registers"), expect(">");
+      at_most(MAX_REGISTERS, function.register_count, "the number of registers");
       declare(stem, {Symbol::REGISTER, function.register_count, count, bits});
       function.register_count += std::max(count, 1u);
     } while (take(","));
