@@ -160,3 +160,9 @@ def test_a_planted_bug_is_caught(launch, body, blocks, right, wrong, kind, words
     error = caught.value
     assert (error.kind, words in str(error)) == (kind, True), error
     assert any("// here" in line.text for actor in error.finding.actors for line in actor.lines)
+
+
+def test_the_last_block_of_a_large_launch_is_rehearsed(launch):
+    body = "int v; if (blockIdx.x < gridDim.x - 1) v = x[t]; if (v < 0) out[t] = 1;"
+    with pytest.raises(FindingError, match="block 19999 uses a variable that was never set"):
+        run(launch, body, 20000)

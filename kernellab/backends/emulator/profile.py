@@ -56,8 +56,6 @@ class LaunchProfile:
     sites: tuple[Site, ...]
     barriers: int
     warp_operations: int
-    instructions: int
-    """Of PTX, each counted once for a warp."""
     tensor_instructions: int
     tensor_flops: dict[str, int]
     """By the PTX name of the inputs' type, such as "bf16"."""
@@ -122,7 +120,6 @@ class Recorder:
                 sites=tuple(sites),
                 barriers=round(report["barriers"] * scale),
                 warp_operations=round(report["warp_operations"] * scale),
-                instructions=round(report["instructions"] * scale),
                 tensor_instructions=round(sum(work[1] for work in report["tensor_work"]) * scale),
                 tensor_flops=dict(tensor_flops),
                 memory_bytes=_memory_bytes(sites, regions, scale),

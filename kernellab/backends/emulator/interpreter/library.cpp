@@ -57,10 +57,6 @@ string describe(const Module& module) {
   auto refused = [](const StatementFacts& facts) {
     return facts.is_refused ? row({quoted(facts.name()), to_string(facts.syntax->line)}) : "";
   };
-  auto directive = [](auto& entry) {
-    return row(
-        {quoted(entry.first), list(entry.second, [](u32 number) { return to_string(number); })});
-  };
   return object({
       {"files", list(module.syntax.files,
                      [](auto& file) { return row({to_string(file.first), quoted(file.second)}); })},
@@ -72,8 +68,6 @@ string describe(const Module& module) {
       {"parameters",
        row({to_string(tagged(u64(module.parameters))), to_string(module.parameter_bytes)})},
       {"refused", list(module.statements, refused)},
-      {"directives",
-       module.functions.empty() ? "[]" : list(module.kernel().syntax->directives, directive)},
   });
 }
 
@@ -185,7 +179,6 @@ KL_EXPORT const char* kl_report(bool has_timed_out) {
   answer = object({
       {"finding", verdict},
       {"printed", quoted(machine->printed)},
-      {"instructions", to_string(machine->instructions)},
       {"barriers", to_string(machine->barriers)},
       {"warp_operations", to_string(machine->warp_operations)},
       {"tensor_work", list(machine->tensor_work, tensor_work)},

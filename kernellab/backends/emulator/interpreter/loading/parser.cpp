@@ -208,14 +208,8 @@ class Parser : Tokens {
     parse_parameters(function.results);
     function.name = name();
     parse_parameters(function.parameters);
-    while (at_dot()) {
-      if (take(".pragma")) {
-        skip_past(";");
-        continue;
-      }
-      std::vector<u32>& numbers = function.directives[next().substr(1)];
-      while (at_number()) numbers.push_back(integer()), take(",");
-    }
+    // Directives such as `.maxntid 256, 1, 1` are checked before a launch gets here.
+    while (at_dot() || at_number() || word == ",") take(".pragma") ? skip_past(";") : void(next());
     if (take(";")) return;
     expect("{");
     for (int depth = 1; depth;) {

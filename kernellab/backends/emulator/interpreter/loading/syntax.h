@@ -71,7 +71,6 @@ struct FunctionSyntax {
   std::vector<Scope> scopes;
   std::vector<StatementSyntax> statements;
   std::vector<std::vector<Name>> target_lists;
-  std::unordered_map<Name, std::vector<u32>> directives;  // Such as `.maxntid 256, 1, 1`.
   u32 register_count = 0;
 
   // The symbol of a numbered register comes back with that register's index.

@@ -251,6 +251,7 @@ struct Machine {
   std::vector<Block*> spare_blocks;
   std::unordered_map<const Function*, std::vector<Frame*>> spare_frames;
   u64 clusters_started = 0, sample_size = 0;
+  bool goes_backwards = false;
   u32 quiet_rounds = 0, idle_rounds = 0;
 
   std::optional<u64> next_cluster();

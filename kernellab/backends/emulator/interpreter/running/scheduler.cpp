@@ -174,6 +174,10 @@ std::optional<u64> Machine::next_cluster() {
     u64 affordable = launch.access_budget / (profile->accesses + threads * launch.cluster.count());
     if (affordable < count) sample_size = std::min(count, std::max<u64>(affordable, 4));
   }
+  // A rehearsal that will not get far turns next to the last blocks, which work on the edges.
+  if (launch.is_rehearsal && n == 1 && clusters.empty())
+    goes_backwards = instructions * count > launch.instruction_budget;
+  if (goes_backwards) return n < count ? std::optional(count - n) : std::nullopt;
   if (!sample_size) return n < count ? std::optional(n) : std::nullopt;
   if (n == sample_size || profile->accesses >= 2 * launch.access_budget) return std::nullopt;
   return u64((unsigned __int128)n * count / sample_size) +
