@@ -54,6 +54,9 @@ class Operator:
 Planned = tuple[Layout, Callable[[Stream], Any], Callable[..., None]]
 
 _plans: BoundedCache[Planned] = BoundedCache(1024, 256 << 20)
+_met: set[int] = set()
+"""The hashes of the keys of plans that were made lately."""
+_MAX_MET = 8192
 
 
 def apply(
@@ -208,6 +211,12 @@ def plan_for(
     else:
         plan = op.planners[backend.language](backend, layout, inputs, options, config or {})
     planned = (layout, backend.maker(layout), plan.run)
+    # Keeping a GPU's plan costs a third as much as making it, so one that is met once is not kept.
+    if backend.on_device and not plan.held_bytes and (mark := hash(key)) not in _met:
+        if len(_met) >= _MAX_MET:
+            _met.clear()
+        _met.add(mark)
+        return planned
     # A key is no small thing when an operator has thousands of inputs.
     return _plans.put(key, planned, plan.held_bytes + 512 * len(layouts))
 

@@ -108,7 +108,7 @@ def _suggests_channels_last(shape: Sequence[int], strides: Sequence[int]) -> boo
 def _transposed(options: rules.Options, shape: Sequence[int]) -> rules.Options:
     """The gradient of the resize of an array of `shape`. Each direction is the other's gradient."""
     if options.input_shape is None:
-        return rules.Options(None, *options[1:-1], tuple(shape))
+        return tuple.__new__(rules.Options, (None, *options[1:-1], tuple(shape)))
     size = tuple(shape[2:]) if options.scale_factor is None else None
     return options._replace(size=size, input_shape=None)
 

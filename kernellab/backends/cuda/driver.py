@@ -94,6 +94,11 @@ def call(function: str, *arguments: Any) -> Any:
     return reply[-1]
 
 
+def entry_point(function: str) -> int:
+    """The address of one of the driver's functions, for C++ to call."""
+    return ctypes.cast(ctypes.CDLL("libcuda.so.1")[function], ctypes.c_void_p).value or 0
+
+
 def failure(function: str, code: int) -> Exception:
     """The exception for a status that `function` returned."""
     status = bindings().CUresult(code)

@@ -88,7 +88,8 @@ __global__ void staged(void* whole_out, IN_PLACE Addresses inputs, IN_PLACE Star
           const Index column = kl::peel(row, by_width);
           const Index slot = row * pitch + start + column - origin;
           const Index left = width - column, gap = pitch - width;
-          if (from >= begin && from + kLanes <= end)
+          // A warp that took both ways would pay for both.
+          if (__all_sync(__activemask(), from >= begin && from + kLanes <= end))
             deal<true>(tile, tile_size, vectors[step], slot, left, gap, short_width, rows_per_lane);
           else
             deal<false>(tile, tile_size, vectors[step], slot, left, gap, short_width,

@@ -9,6 +9,7 @@ import numpy as np
 
 from kernellab.backends.dtypes import BFLOAT16, SUPPORTED, DType
 from kernellab.backends.layout import Layout
+from kernellab.backends.session import current
 from kernellab.ops.native import function
 
 HOST = -1
@@ -40,6 +41,8 @@ class _Reader:
     """The layouts in a key from `describe`, with that of `out` last."""
     with_addresses: Callable[[bytes, tuple[Any, ...]], bytes]
     """A copy of a kernel's parameters that starts with the addresses of these arrays."""
+    as_function: Callable[[Any], Callable[..., None]]
+    """A planner's step on a GPU, as a function of the stream and the arrays."""
 
     def __getattr__(self, name: str) -> Any:
         """Builds the library when one of its functions is first wanted."""
@@ -48,9 +51,14 @@ class _Reader:
         codes = {dtype: _type_code(dtype) for dtype in SUPPORTED}
         dtypes = {code: dtype for dtype, code in codes.items()}
         set_up = function(_SOURCE, "set_up")
-        set_up(np.ndarray, _ExchangeApis(), codes, dtypes, Layout, tuple)
+        set_up(np.ndarray, _ExchangeApis(), codes, dtypes, Layout, tuple, current, _launch)
         vars(self).update({name: function(_SOURCE, name) for name in _Reader.__annotations__})
         return vars(self)[name]
+
+
+def _launch(step: Any, arguments: tuple[Any, ...]) -> None:
+    """What launch.hpp calls when a launch needs more than the driver."""
+    step[0].launch_of(step)(*arguments)
 
 
 def _type_code(dtype: DType) -> int:

@@ -209,8 +209,8 @@ struct Job {
     const py::Object packed = launch.fields.packed(reinterpret_cast<const Size*>(places));
     const py::Object grid = py::integers({launch.grid_x, launch.grid_y, 1});
     const py::Object block = py::integers({launch.block_x, launch.block_y, 1});
-    const py::Object step = py::tuple(
-        {PyTuple_GetItem(build, 0), grid, block, py::integer(launch.shared), packed, needs});
+    const py::Object step =
+        py::tuple({build, grid, block, py::integer(launch.shared), packed, needs});
     if (PyList_Append(launches, step)) throw py::Error();
   }
 

@@ -13,14 +13,20 @@ from typing import Any, NamedTuple
 
 from kernellab.backends.base import Array, Backend, Program, Stream
 from kernellab.backends.cache import BoundedCache
+from kernellab.backends.cuda.backend import CudaBackend
+from kernellab.backends.cuda.driver import entry_point
+from kernellab.backends.cuda.program import CudaProgram
 from kernellab.backends.kernel import Kernel, load_program
-from kernellab.backends.launch import Geometry, Launch
+from kernellab.backends.launch import Dim3, Geometry, Launch
 from kernellab.backends.layout import Layout
 from kernellab.backends.parameters import offsets
 from kernellab.backends.session import current
 from kernellab.ops.dispatch import Config, settings
 from kernellab.ops.native import function
 from kernellab.ops.native.arrays import reader
+
+# A build, a grid, a block, bytes of shared memory, the packed parameters, and the arrays it needs.
+_Step = tuple["_Build", Dim3, Dim3, int, bytes, Any]
 
 
 class _Build(NamedTuple):
@@ -29,6 +35,15 @@ class _Build(NamedTuple):
     """As int64: the bytes of all parameters, then each field's offset and size, in their order."""
     macros: Mapping[str, Any]
     """Kept alive, since the key of the build holds their addresses."""
+    backend: Backend
+    driver_site: bytes | None
+    writes: Sequence[bool]
+    """For each pointer among the parameters."""
+
+    def launch_of(self, step: _Step, threads: int | None = None) -> Launch:
+        _, grid, block, shared, packed, _ = step
+        geometry = Geometry(grid, block, shared, threads)
+        return _PlannedLaunch(self, geometry, packed)
 
 
 class NativePlanner:
@@ -44,7 +59,7 @@ class NativePlanner:
         self._builders = (self._builds.get, self._build)
 
     @cached_property
-    def _plan(self) -> Callable[..., list[Any]]:
+    def _plan(self) -> Callable[..., list[_Step]]:
         return function(self._path, "plan")
 
     def launches(
@@ -54,14 +69,13 @@ class NativePlanner:
         inputs: Sequence[Layout],
         options: Hashable,
         config: Config,
-    ) -> list[tuple[Launch, Any]]:
-        """Each launch, with what the planner says of the arrays that it needs."""
+    ) -> list[tuple[Callable[..., None], Any]]:
+        """Each `launch(stream, *arrays)`, with what the planner says of the arrays it needs."""
         chosen = settings(config, self._choices) if config else {}
         steps = self._plan(out, tuple(inputs), options, chosen, backend, self._builders)
-        for position, (program, grid, block, shared, packed, needs) in enumerate(steps):
-            geometry = Geometry(grid, block, shared, chosen.get("threads"))
-            steps[position] = _PlannedLaunch(backend, program, geometry, packed), needs
-        return steps
+        if backend.on_device:
+            return [(reader.as_function(step), step[-1]) for step in steps]
+        return [(step[0].launch_of(step, chosen.get("threads")), step[-1]) for step in steps]
 
     def _build(
         self, key: tuple[Backend, bytes], file: str, macros: Mapping[str, Any], fields: list[str]
@@ -69,14 +83,26 @@ class NativePlanner:
         if file not in self._kernels:
             source = self._path.parent.parent / file
             self._kernels[file] = Kernel(source, source.stem)
-        program = load_program(self._kernels[file], key[0], macros)
+        backend, _ = key
+        program = load_program(self._kernels[file], backend, macros)
         names = [parameter.name for parameter in program.parameters]
         if sorted(fields) != sorted(names[len(names) - len(fields) :]):
             raise TypeError(f"{file} takes {names}, but its planner sets {fields}")
         starts, places = offsets(program.parameters), array("q", [program.parameter_bytes])
         for slot in map(names.index, fields):
             places.extend((starts[slot], program.parameters[slot].size))
-        return self._builds.put(key, _Build(program, places.tobytes(), macros))
+        site = _driver_site(program, backend)
+        writes = [not kind.is_const for kind in program.parameters if kind.is_pointer]
+        build = _Build(program, places.tobytes(), macros, backend, site, writes)
+        return self._builds.put(key, build)
+
+
+def _driver_site(program: Program, backend: Backend) -> bytes | None:
+    """What launch.hpp needs to launch a kernel on a GPU by itself."""
+    if not isinstance(program, CudaProgram) or not isinstance(backend, CudaBackend):
+        return None
+    calls = map(entry_point, ("cuLaunchKernel", "cuCtxGetCurrent", "cuStreamIsCapturing"))
+    return array("Q", [program.function.handle, backend.device.context, *calls]).tobytes()
 
 
 class _PlannedLaunch(Launch):
@@ -85,9 +111,10 @@ class _PlannedLaunch(Launch):
     It trusts its planner, and checks nothing.
     """
 
-    def __init__(self, backend: Backend, program: Program, geometry: Geometry, packed: bytes):
-        self.backend = backend
-        self.program = program
+    def __init__(self, build: _Build, geometry: Geometry, packed: bytes) -> None:
+        self._build = build
+        self.backend = build.backend
+        self.program = build.program
         self.geometry = geometry
         self._packed = packed
 
@@ -107,8 +134,4 @@ class _PlannedLaunch(Launch):
         ]
 
     def uses(self, values: Sequence[Any]) -> list[tuple[Any, bool | None]]:
-        return list(zip_longest(values, self._writes))
-
-    @cached_property
-    def _writes(self) -> list[bool]:
-        return [not kind.is_const for kind in self.program.parameters if kind.is_pointer]
+        return list(zip_longest(values, self._build.writes))

@@ -16,6 +16,8 @@ struct PyMethodDef {
   const char* doc;
 };
 
+constexpr int kFastCall = 0x80;
+
 #pragma GCC visibility push(default)
 extern "C" {
 extern char _Py_NoneStruct, _Py_FalseStruct;
@@ -24,6 +26,8 @@ void Py_DecRef(PyObject*);
 void PyErr_Clear();
 PyObject* PyErr_NoMemory();
 PyObject* PyErr_Occurred();
+void* PyEval_SaveThread();
+void PyEval_RestoreThread(void*);
 PyObject* PyBytes_FromStringAndSize(const char*, long);
 char* PyBytes_AsString(PyObject*);
 long PyBytes_Size(PyObject*);
@@ -127,8 +131,12 @@ inline Object call(PyObject* function, std::initializer_list<PyObject*> argument
   return Object(PyObject_CallObject(function, tuple(arguments)));
 }
 
+inline Object attribute(PyObject* owner, const char* literal) {
+  return Object(PyObject_GetAttr(owner, name(literal)));
+}
+
 inline Size size_attribute(PyObject* owner, const char* literal) {
-  return as_size(Object(PyObject_GetAttr(owner, name(literal))));
+  return as_size(attribute(owner, literal));
 }
 
 template <Object (*function)(PyObject* const*)>
@@ -147,7 +155,6 @@ PyObject* guarded(PyObject*, PyObject* const* arguments, long) {
 // Offers `py::Object function(PyObject* const* arguments)` to Python, which must pass them all.
 #define EXPORT(function)                                                           \
   extern "C" __attribute__((visibility("default"))) PyObject* kl_##function() {    \
-    constexpr int kFastCall = 0x80;                                                \
     static PyMethodDef definition = {#function, py::guarded<function>, kFastCall}; \
     return PyCFunction_NewEx(&definition, nullptr, nullptr);                       \
   }

@@ -7,10 +7,13 @@
 using Starts = Axes<RUN_RANK ? RUN_RANK : 1>;
 
 // An output's elements lie in runs along the fastest axis. A RAGGED run may start at any address:
-// the aligned packs inside it are read first, and then what is left at its two ends.
+// the aligned packs inside it are read first, and then what is left at its two ends. With a
+// `line_mask`, packs are counted from the start of a cache line, so that each warp reads whole
+// ones.
 struct Runs {
   kl::Divisor packs;
   Index length, pack_stride, count;
+  int line_mask;
   const Starts& starts;
 };
 
@@ -35,8 +38,13 @@ INLINE Acc fold_runs(const In* row, const Runs& runs, Index first, Index step) {
         const Index pack = RUN_RANK ? kl::peel(item, runs.packs) : item;
         const In* run = RUN_RANK ? row + runs.starts.locate(item).in : row;
         Index at = pack * (PACK > 1 ? PACK : runs.pack_stride);
-        if (RAGGED) at += elements_before_a_pack(run);
-        if (!RAGGED || at + PACK <= length) loaded.load(run + at);
+        if (RAGGED) {
+          const int head = elements_before_a_pack(run);
+          const int packs_into_line =
+              reinterpret_cast<unsigned long long>(run + head) / sizeof(uint4);
+          at += head - (packs_into_line & runs.line_mask) * PACK;
+        }
+        if (!RAGGED || (at >= 0 && at + PACK <= length)) loaded.load(run + at);
       });
   if (RAGGED) {
     Totals<1> ends;
@@ -62,7 +70,7 @@ __global__ void __launch_bounds__(kMaxThreads, 1)
     rows(Out* __restrict__ out, const In* __restrict__ x, Acc* partials, unsigned* arrivals,
          Index origin, Index out_origin, long long divisor, Index outputs, int lane_bits,
          Axes<KEPT_RANK> kept, Starts starts, Index runs, Index run_length, kl::Divisor run_packs,
-         Index pack_stride) {
+         Index pack_stride, int line_mask) {
   const int lanes = 1 << lane_bits, lane = threadIdx.x & (lanes - 1);
   const Index output = (Index)blockIdx.x * (blockDim.x >> lane_bits) + (threadIdx.x >> lane_bits);
   const Index split = blockIdx.y, splits = gridDim.y;
@@ -70,7 +78,7 @@ __global__ void __launch_bounds__(kMaxThreads, 1)
   const Offsets at = kept.locate(is_active ? output : 0);
 
   Acc total = kIdentity;
-  const Runs all_runs = {run_packs, run_length, pack_stride, runs, starts};
+  const Runs all_runs = {run_packs, run_length, pack_stride, runs, line_mask, starts};
   if (is_active)
     total = fold_runs(x + origin + at.in, all_runs, split * lanes + lane, splits * lanes);
 

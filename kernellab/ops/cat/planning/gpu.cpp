@@ -11,7 +11,9 @@ constexpr Size kMaxNarrowIndex = (1ll << 31) - (1 << 20);
 constexpr Size kMinTransposedSize = 1 << 20;
 // On an H100, 16 KB tiles were fastest for large joins, and 2 KB for those that cannot fill the
 // GPU.
-constexpr Size kMinTileBytes = 2048, kMaxTileBytes = 16384, kTilesPerMultiprocessor = 2;
+constexpr Size kMinTileBytes = 2048, kTileBytes = 16384, kTilesPerMultiprocessor = 2;
+// From so many inputs in a tile, twice and then four times the size was faster.
+constexpr Size kSeveral = 4, kCrowded = 64;
 
 // How a launch of gather.cu or staged.cu finds its inputs.
 struct Directory {
@@ -129,20 +131,27 @@ static void plan_gather(const Job& job, const Join& join, const Directory& direc
 static void plan_staged(const Job& job, const Join& join, const Directory& directory,
                         Size element_bytes) {
   const Size width = directory.end(), height = join.out.shape[0], pieces = join.pieces.size();
+  const Size lanes = kWidestAccessBytes / element_bytes;
+  // The more inputs a tile draws on, the larger it must be to take whole vectors from each.
+  const Size crowd = min(pieces, ceil_div(kTileBytes / element_bytes * pieces, width));
+  const Size growth = crowd >= kCrowded ? 4 : crowd >= kSeveral ? 2 : 1;
   const Size share =
       width * height * element_bytes / (kTilesPerMultiprocessor * job.multiprocessors);
+  const Size largest = min(growth * kTileBytes, power_below(job.max_shared_bytes * 7 / 8));
   const Size tile_bytes =
-      job.config.get("tile", min(max(power_below(share), kMinTileBytes), kMaxTileBytes));
-  const Size tile = tile_bytes / element_bytes, lanes = kWidestAccessBytes / element_bytes;
+      job.config.get("tile", min(max(power_below(share), kMinTileBytes), largest));
+  const Size tile = tile_bytes / element_bytes;
   // Dealing single bytes is bound by arithmetic, not by memory: on an H100 it did best with every
   // thread on every input.
   const bool is_bytes = element_bytes == 1;
-  const Size block = job.config.get("block", is_bytes ? 128 : 256);
+  const Size block = job.config.get("block", growth > 1 ? 128 * growth : is_bytes ? 128 : 256);
   const Size unroll = job.config.get("unroll", is_bytes ? 2 : 4);
-  // A team is about as large as the number of vectors that a tile takes from one input.
+  // A team covers what a tile takes from one input; in four rounds of loads, if there are several.
   const Size touched = min(pieces, ceil_div(tile * pieces, width));
-  Size team = min(block / min(is_bytes ? 1 : 2, touched), max(tile / lanes / touched, 1));
-  team = min(job.config.get("team", team), block);
+  const Size vectors = tile / lanes / touched;
+  Size team = touched >= kSeveral ? max(vectors / 4, min(vectors, 4))
+                                  : min(block / min(is_bytes ? 1 : 2, touched), vectors);
+  team = min(job.config.get("team", max(team, 1)), block);
   std::vector<Divisor> widths;
   for (const Piece& piece : join.pieces) widths.push_back(piece.shape[1]);
 

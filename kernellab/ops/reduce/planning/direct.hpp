@@ -9,7 +9,10 @@ constexpr Size kMinLoadsToSplit = 16;
 constexpr Size kLargeRowBlock = 512;
 constexpr Size kMaxAccumulatorBytes = 32;
 // A shorter row spends too much on its two ragged ends.
-constexpr Size kMinRaggedPacks = 32;
+constexpr Size kMinRaggedPacks = 32, kMinLinedUpBytes = 8192;
+// With this many rows for each multiprocessor, smaller blocks that go more rounds were up to 15%
+// faster.
+constexpr Size kManyRows = 64, kManyRowsBlock = 128;
 
 inline Size unroll_for(const GpuReduction& job, Size load_bytes) {
   return job.config.get("unroll", min(kBytesInFlightPerThread / load_bytes, 16));
@@ -34,10 +37,19 @@ inline void plan_rows(const GpuReduction& job) {
   const Axes starts = after_first(job.reduced);
   const Size itemsize = job.x.itemsize, outputs = job.outputs;
   Size pack = job.aligned_pack(run);
-  const bool is_ragged =
-      run.stride == 1 && pack < job.widest_pack && run.length >= kMinRaggedPacks * job.widest_pack;
+  const Size line_packs = kLineBytes / kWidestAccessBytes, run_bytes = run.length * itemsize;
+  Size any_stride = 0;
+  for (const Axes* axes : {&starts, &job.kept})
+    for (const Axis& axis : *axes) any_stride |= axis.stride;
+  const bool straddles_lines = run.stride == 1 && run_bytes >= kMinLinedUpBytes &&
+                               job.widest_pack * itemsize == kWidestAccessBytes &&
+                               (pack < job.widest_pack || any_stride * itemsize % kLineBytes);
+  const bool is_ragged = straddles_lines || (run.stride == 1 && pack < job.widest_pack &&
+                                             run.length >= kMinRaggedPacks * job.widest_pack);
   if (is_ragged) pack = job.widest_pack;
-  const Size packs = run.length / pack, loads = packs * count(starts);
+  Size packs = run.length / pack;
+  if (straddles_lines) packs = ceil_div(packs + line_packs - 1, line_packs) * line_packs;
+  const Size loads = packs * count(starts);
   Size unroll = unroll_for(job, pack * itemsize);
 
   // A thread per round of loads, but few outputs get large blocks so long as they fit one wave.
@@ -45,11 +57,15 @@ inline void plan_rows(const GpuReduction& job) {
   if (loads > kMinLoadsToSplit * max_lanes && outputs * loads < job.full_threads * unroll)
     max_lanes = kSmallBlock;  // Large ones would leave multiprocessors without any.
   Size lanes = min(power_above(ceil_div(loads, unroll)), job.config.get("block", max_lanes));
+  const bool has_many_rows = outputs >= kManyRows * job.multiprocessors;
+  if (has_many_rows && lanes > kWarp)
+    lanes = min(min(power_below(loads / unroll), lanes), kManyRowsBlock);
   // The next run is far away, and the next output's may well be near.
   if (!starts.empty() && run.length * itemsize < kLineBytes)
     lanes = min(lanes, max(power_above(packs), kSmallBlock / power_above(outputs)));
   lanes = job.config.get("lanes", lanes);
-  const Size block = job.config.get("block", max(lanes, kSmallBlock));
+  const Size block =
+      job.config.get("block", max(lanes, has_many_rows ? kManyRowsBlock : kSmallBlock));
   lanes = min(lanes, block);
   if (block == kLargeRowBlock && itemsize > 1)  // So many single bytes would spill.
     unroll = unroll_for(job, pack * itemsize / 2);
@@ -63,6 +79,7 @@ inline void plan_rows(const GpuReduction& job) {
   launch.fields.set_array("kept", dividing(job.kept, 2)).set_array("starts", dividing(starts, 1));
   launch.fields.set("runs", packs ? count(starts) : 0).set("run_length", run.length);
   launch.fields.set_struct("run_packs", Divisor(max(packs, 1))).set("pack_stride", run.stride);
+  launch.fields.set("line_mask", straddles_lines ? line_packs - 1 : 0);
   const Size splits = splits_for(job, tiles, block, ceil_div(loads, lanes), unroll);
   job.finish_in_splits(launch, tiles, splits, tile_outputs);
 }
@@ -88,7 +105,7 @@ inline void plan_columns(const GpuReduction& job) {
   Size lanes = min_lanes * ceil_div(columns, min_lanes * job.multiprocessors);
   Size block = job.config.get("block", kLargeBlock);
   if (4 * lanes > block || 2 * lanes * rounds < block) {
-    block = job.config.get("block", kSmallBlock);
+    block = job.config.get("block", rounds <= 8 ? kManyRowsBlock : kSmallBlock);
     lanes = max(min_lanes, block / power_below(rounds / 2));
   }
   lanes = min(min(job.config.get("lanes", lanes), block), columns);

@@ -7,7 +7,7 @@ constexpr Size kStagedUnroll = 4;
 // With more terms, a box that holds them all has too few outputs to keep the threads busy.
 constexpr Size kMaxCompleteTerms = 64;
 // Of one output's terms.
-constexpr Size kMaxFewStepsBytes = 1024;
+constexpr Size kMaxFewStepsBytes = 8192;
 constexpr Size kMinLineBytes = 512, kMaxPartialsPerThread = 32;
 
 // Up to here, the reciprocals of staged.cu's BoxAxes divide exactly.
@@ -159,7 +159,8 @@ inline Size staged_block(const GpuReduction& job) {
   const Size least = power_above(run / job.aligned_pack(job.reduced[0]));
   const bool is_split = job.outputs < job.multiprocessors * kWarp && job.outputs > kWarp;
   if (is_complete(job)) return 128;
-  const bool has_few_steps = job.terms * job.x.itemsize <= kMaxFewStepsBytes;
+  const bool has_few_steps =
+      job.outputs >= job.multiprocessors * kWarp && job.terms * job.x.itemsize <= kMaxFewStepsBytes;
   return min(max(has_few_steps ? 128 : is_split ? 512 : 256, least), kLargeBlock);
 }
 
