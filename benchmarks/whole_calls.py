@@ -40,6 +40,7 @@ class Row(NamedTuple):
 def measure(row: Row) -> dict[str, Any]:
     """Host time per call, and time until the GPU has finished too: medians of the rounds' means."""
     rounds: dict[str, list[float]] = {}
+    builds_before = build_count()
     for _ in range(WARM_UP_ROUNDS + ROUNDS):
         arguments = [row.draw() for _ in range(row.calls)]
         for name, call in (("ours", row.ours), ("pytorch", row.pytorch)):
@@ -52,7 +53,15 @@ def measure(row: Row) -> dict[str, Any]:
             for key, end in ((f"{name}_us", queued), (f"{name}_done_us", time.perf_counter())):
                 rounds.setdefault(key, []).append((end - start) / row.calls * 1e6)
     medians = {key: statistics.median(us[WARM_UP_ROUNDS:]) for key, us in rounds.items()}
-    return {"label": row.label} | {key: round(us, 1) for key, us in medians.items()}
+    found = {"label": row.label, "builds": build_count() - builds_before}
+    return found | {key: round(us, 1) for key, us in medians.items()}
+
+
+def build_count() -> int:
+    """The kernels loaded so far. They are counted, since medians hide the time to build them."""
+    from kernellab.backends.registry import get_backend  # Late, so that a first call is one.
+
+    return len(get_backend("cuda")._programs)
 
 
 def trained(resize: Callable[..., Tensor], grad: Tensor) -> Callable[[Tensor], object]:
@@ -177,7 +186,7 @@ def main() -> None:
                 found.setdefault(group, []).append(times)
                 ours_us, pytorch_us = times["ours_us"], times["pytorch_us"]
                 figures = f"{ours_us / pytorch_us:5.2f}× {ours_us:7} µs, PyTorch {pytorch_us:6}"
-                print(f"{group:9} {figures}  {row.label}", flush=True)
+                print(f"{group:9} {figures}  {row.label}, {times['builds']} builds", flush=True)
     record(found, arguments.result)
 
 
