@@ -6,15 +6,15 @@ import struct
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from types import SimpleNamespace
 from typing import Any, NamedTuple
 
+import numpy as np
 from torch import Tensor
 
 from kernellab.backends.base import Stream
 from kernellab.backends.cuda.array import DeviceArray
 from kernellab.backends.launch import OPEN, Launch
-from kernellab.backends.layout import Layout
+from kernellab.backends.layout import Layout, dense
 from kernellab.backends.session import Session
 
 Step = Callable[[Stream, Sequence[Tensor]], None]
@@ -89,7 +89,9 @@ def _patched(launch: Launch, values: list[View | DeviceArray]) -> Step | None:
     ]
     if launch._variables or len(pointers) < len(values):
         return None
-    template, run = launch._pack([SimpleNamespace(_pointer=0)] * len(values)), launch.program.run
+    backend: Any = launch.backend
+    null = DeviceArray(backend, 0, dense((0,), np.dtype(np.uint8)), None)
+    template, run = launch._pack([null] * len(values)), launch.program.run
 
     def step(stream: Stream, tensors: Sequence[Tensor]) -> None:
         packed = bytearray(template)
