@@ -172,23 +172,24 @@ def _code(kernel: KernelModel) -> Iterator[Block]:
     if built := kernel.compilation:
         if built.local_bytes:
             where = f"{units.size(built.local_bytes)} of local memory for each thread"
-            yield Note(f"{kernel.name} uses {where}, whose traffic is not counted.", "warning")
+            spills = ", and the traffic of its spills is not counted" * bool(built.spill_bytes)
+            yield Note(f"{kernel.name} uses {where}{spills}.", "warning")
         yield from map(Listing, filter(None, (built.ptx, built.sass)))
 
 
 def _line_table(kernel: KernelModel) -> Table:
     def line(access: Access) -> Line:
-        is_global = access.space == "global"
+        is_shared = access.space == "shared"
         used = _ratio(access.used_bytes, access.fetched_bytes)
         text = access.text
         cells = [
             access.place,
-            f"{access.operation} {'' if is_global else 'shared '}{access.argument}",
+            f"{access.operation} {'shared ' * is_shared}{access.argument}",
             _amount(access.requests),
-            units.figure(access.sectors / access.requests if is_global else None),
+            units.figure(None if is_shared else access.sectors / access.requests),
             units.size(access.fetched_bytes or None),
             units.percent(used),
-            "" if is_global else f"{access.conflict_ways:.3g}-way" if access.conflicts else "none",
+            f"{access.conflict_ways:.3g}-way" if access.conflicts else "none" * is_shared,
             _amount(access.hottest),
             units.percent(access.idle_fraction),
             text if len(text) <= _SOURCE_WIDTH else f"{text[: _SOURCE_WIDTH - 1]}…",

@@ -17,7 +17,7 @@ class Access:
     text: str
     argument: str
     space: str
-    """"global" or "shared"."""
+    """"global", "shared" or "local"."""
     operation: str
     """"read", "write" or "atomic"."""
     requests: int
