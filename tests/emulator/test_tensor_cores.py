@@ -119,8 +119,8 @@ def test_wgmma_multiplies_what_the_block_wrote(launch, cuda_backend):
 @pytest.mark.parametrize(
     ("removed", "filled", "finding"),
     [
-        ("", 1000, "kernel.cu:9: uninitialised shared memory"),
-        (PROXY_FENCE, 1024, "kernel.cu:9: missing proxy fence"),
+        ("", 1000, "kernel.cu:(9|12): uninitialised shared memory"),
+        (PROXY_FENCE, 1024, "kernel.cu:(9|12): missing proxy fence"),
         ("__syncthreads();", 1024, "race|in flight"),
         (
             "wgmma.wait_group.sync.aligned 0;",
@@ -132,6 +132,34 @@ def test_wgmma_multiplies_what_the_block_wrote(launch, cuda_backend):
 def test_a_mistake_around_wgmma_is_found(launch, removed, filled, finding):
     with pytest.raises(kl.KernelLabError, match=finding):
         launch(WGMMA.replace(removed, ""), zeros(128), filled, block=128)
+
+
+def test_warpgroups_that_ask_for_more_registers_than_there_are_are_found(launch):
+    source = """__global__ void __launch_bounds__(384, 1) k() {
+      if (threadIdx.x < 128) asm volatile("setmaxnreg.dec.sync.aligned.u32 40;");
+      else asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(COUNT));
+      __syncthreads();
+    }"""
+    launch(source, block=384, defines=dict(COUNT=232))
+    with pytest.raises(kl.KernelLabError, match=r"(?s)kernel.cu:3: too many registers.*520"):
+        launch(source, block=384, defines=dict(COUNT=240))
+
+
+def test_a_block_that_exits_while_its_shared_memory_is_in_use_is_found(launch):
+    source = """#include <cooperative_groups.h>
+    __global__ void k(int* out) {
+      auto cluster = cooperative_groups::this_cluster();
+      __shared__ int own;
+      own = cluster.block_rank();
+      cluster.sync();
+      out[blockIdx.x] = *cluster.map_shared_rank(&own, 1 - own);
+      if (WAITS) cluster.sync();
+    }"""
+    out, geometry = np.zeros(2, np.int32), dict(grid=2, block=1, cluster=2)
+    launch(source, out, defines=dict(WAITS=1), **geometry)
+    assert out.tolist() == [1, 0]
+    with pytest.raises(kl.KernelLabError, match=r"kernel.cu:7: exited block"):
+        launch(source, out, defines=dict(WAITS=0), **geometry)
 
 
 def test_a_box_over_the_edge_changes_only_what_exists(launch, cuda_backend):

@@ -160,7 +160,7 @@ const Family control{
     {"prefetch", decode_advice},   {"prefetchu", decode_advice},
     {"discard", decode_advice},    {"applypriority", decode_advice},
     {"pmevent", decode_advice},    {"griddepcontrol", decode_advice},
-    {"setmaxnreg", decode_advice}, {"createpolicy", decode_createpolicy},
+    {"createpolicy", decode_createpolicy},
 };
 
 }  // namespace

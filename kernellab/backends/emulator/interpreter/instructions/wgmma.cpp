@@ -1,5 +1,6 @@
 // wgmma.mma_async. Each warp of the four computes its own 16 rows at once; its operands in shared
 // memory and its accumulators then stay in flight until wgmma.wait_group.
+// setmaxnreg moves registers between warpgroups, to make room for those accumulators.
 #include "chunks.h"
 #include "products.h"
 
@@ -154,7 +155,30 @@ void decode_wgmma(Statement& s) {
          Flow::CUSTOM, Meeting::WARP);
 }
 
-const Family warpgroup_products{{"wgmma", decode_wgmma}};
+// A multiprocessor has this many registers for one thread of each warpgroup.
+constexpr u32 REGISTER_POOL = 512, MIN_REGISTERS = 24;
+
+void set_registers(Step& step, u32 wanted) {
+  Block& block = *step.warp->block;
+  block.registers[step.warp_index() / 4] = wanted;
+  u32 total = 0;
+  for (u32 group = 0; group < block.registers.size(); ++group)
+    if (block.live_warps >> 4 * group & 15)
+      total += larger<u32>(block.registers[group], MIN_REGISTERS);
+  if (total <= REGISTER_POOL) return;
+  std::string deed = text(
+      "asks for %u registers, which makes at least %u for the block's warpgroups", wanted, total);
+  throw Finding{"too many registers",
+                {actor(step, first_lane(step.active), deed)},
+                "They may add up to 512. On a GPU, setmaxnreg.inc waits for ever."};
+}
+
+void decode_setmaxnreg(Statement& s) {
+  if (s.take_one_of({"inc", "dec"}) >= 0 && s.take("sync") && s.take("aligned") && s.take("u32"))
+    s.emit([wanted = u32(s.immediate(0))](Step& step) { set_registers(step, wanted); });
+}
+
+const Family warpgroups{{"wgmma", decode_wgmma}, {"setmaxnreg", decode_setmaxnreg}};
 
 }  // namespace
 }  // namespace ptx

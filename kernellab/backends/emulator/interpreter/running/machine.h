@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <optional>
 
 #include "../checking/ordering.h"
@@ -165,6 +166,7 @@ struct Block {
   u32 live_warps;  // A bit for each.
   Barrier barriers[16];
   u32 barriers_passed;
+  std::array<u16, 8> registers;  // For each warpgroup, what setmaxnreg last asked for, or 0.
   std::unordered_map<u32, Mbarrier> mbarriers;  // By offset.
 
   std::vector<char> shared;

@@ -146,6 +146,7 @@ void Machine::start_block(Cluster& cluster, u32 rank) {
   block.cluster = &cluster;
   block.live_warps = (u64{1} << warps_per_block) - 1;
   block.barriers_passed = 0;
+  block.registers = {};
   block.is_visited = false;
   block.start_time = block.barrier_time = tick();
   block.last_flag = {};
