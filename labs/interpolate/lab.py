@@ -105,7 +105,7 @@ def unrolled_taps(out, source, resize):
 @forward.variant(configs={"block": [64, 128, 256]}, default={})
 @backward.variant(configs={"block": [64, 128, 256]}, default={})
 def shipped(out, source, resize, **config):
-    """Wide accesses, and each load serves up to four target rows."""
+    """Wide accesses, and each load serves several target rows."""
     resize(source, out=out, config=config)
 
 

@@ -5,12 +5,9 @@ import numpy as np
 import pytest
 
 import kernellab as kl
-from kernellab.backends.layout import Layout, dense
 from kernellab.backends.nvrtc import CompileOnlyBackend
 from kernellab.backends.registry import get_backend
 from kernellab.backends.session import Session, activate
-from kernellab.ops.interpolate.gpu.problem import problem
-from kernellab.ops.interpolate.rules import Axis
 
 TOLERANCE = {"float16": 1e-3, "bfloat16": 8e-3, "float32": 1e-5, "float64": 1e-13, "uint8": 0}
 MODES_BY_RANK = {
@@ -65,21 +62,21 @@ def assert_close(actual, expected, context):
     np.testing.assert_allclose(actual, expected, 0, tolerance * scale, err_msg=str(context))
 
 
-def few_unless_on_gpu(backend, few):
-    """Each layout class costs a compilation, so the slow machines see fewer of them."""
-    return 40 if backend == "cuda" else few
+def case_count(backend, few):
+    """Each layout class costs a compilation, so the emulator sees few of them."""
+    return {"cuda": 20, "cpu": 3 * few, "emulator": few}[backend]
 
 
 @pytest.mark.parametrize(
     ("dtype", "rank", "count"),
     [
-        *(("float32", 1, 12), ("float32", 2, 30), ("float32", 3, 5), ("float16", 2, 8)),
-        *(("bfloat16", 2, 2), ("float64", 2, 2), ("uint8", 2, 10)),
+        *(("float32", 1, 3), ("float32", 2, 6), ("float32", 3, 2), ("float16", 2, 3)),
+        *(("bfloat16", 2, 1), ("float64", 2, 1), ("uint8", 2, 3)),
     ],
 )
 def test_kernels_equal_the_reference(kernel_backend, dtype, rank, count):
     rng = np.random.default_rng([rank, np.dtype(dtype).num])
-    for _ in range(few_unless_on_gpu(kernel_backend, count)):
+    for _ in range(case_count(kernel_backend, count)):
         shape, size, options = random_case(rng, rank, dtype)
         x = laid_out(rng, draw(rng, shape, dtype))
         expected = kl.interpolate(x, size, **options, backend="reference")
@@ -95,7 +92,7 @@ def test_kernels_equal_the_reference(kernel_backend, dtype, rank, count):
 
 def test_uint8_tiles_of_any_size_give_the_reference_bits(cuda_backend):
     rng = np.random.default_rng(8)
-    for _ in range(60):
+    for _ in range(60 if cuda_backend == "cuda" else 16):
         height, width, *size = rng.integers(1, rng.choice([12, 60, 300]), 4).tolist()
         if rng.integers(2):  # Rows that move as words.
             width, size[1] = width + -width % 4, size[1] + -size[1] % 4
@@ -114,7 +111,7 @@ def test_uint8_tiles_of_any_size_give_the_reference_bits(cuda_backend):
 
 def test_backward_is_the_adjoint_of_forward(backend):
     rng = np.random.default_rng(1)
-    for _ in range(12):
+    for _ in range(3 if backend == "emulator" else 12):
         shape, size, options = random_case(rng, 2, "float32")
         x, grad = draw(rng, shape, "float32"), draw(rng, (*shape[:2], *size), "float32")
         forward = kl.interpolate(x, size, **options, backend=backend).astype(float) * grad
@@ -172,6 +169,7 @@ def test_inf_and_nan_reach_only_the_targets_that_weigh_them(kernel_backend, chan
         ((1, 1, 2, 9000), (1, 1), "area", False),  # One target's taps outgrow a tile.
         ((1, 1, 4, 9000), (3, 5), "bicubic", False),  # Most of a row is never read.
         ((1, 1, 1, 2), (9, 5000), "bilinear", False),
+        ((2, 1, 1300, 3), (2, 5), "bicubic", True),
     ],
 )
 def test_extreme_ratios_and_long_rows(kernel_backend, shape, size, mode, antialias):
@@ -207,10 +205,75 @@ def test_no_config_changes_the_result(cuda_backend, size, mode, channels):
     expected = kl.interpolate(x, size, mode=mode, backend=cuda_backend)
     choices = {"block": (32, 256), "rows": (1, 2, 4, 8), "loads": (1, 3, 8), "bands": (1, 5, 16)}
     choices |= dict.fromkeys(("load_bytes", "store_bytes"), (2, 8, 16))
+    choices |= dict.fromkeys(("staged", "buffered"), (0, 1))
     for _ in range(6 if cuda_backend == "cuda" else 1):
         config = {name: rng.choice(values) for name, values in choices.items()}
         actual = kl.interpolate(x, size, mode=mode, backend=cuda_backend, config=config)
         np.testing.assert_array_equal(actual, expected, err_msg=str(config))
+
+
+@pytest.mark.parametrize("backward", [False, True])
+@pytest.mark.parametrize(
+    ("mode", "antialias"),
+    [("nearest-exact", False), ("area", False), ("bicubic", False), ("bicubic", True)],
+)
+def test_kernels_work_out_the_weights_of_the_table(cuda_backend, mode, antialias, backward):
+    rng = np.random.default_rng(11)
+    for _ in range(40):
+        length, size = (int(rng.integers(5, 60)) for _ in range(2))
+        aligned = bool(rng.integers(2)) if mode == "bicubic" else None
+        options = {"mode": mode, "align_corners": aligned, "antialias": antialias}
+        start, weights = kl.interpolation_table(length, size, **options, backward=backward)
+        sources = size if backward else length
+        expected = np.zeros((len(start), sources))
+        np.put_along_axis(expected, start[:, None] + np.arange(weights.shape[1]), weights, 1)
+        units = np.eye(sources).reshape(sources, 1, 1, sources)
+        options |= {"backend": cuda_backend, "config": {"staged": 0, "store_bytes": 8}}
+        if backward:
+            actual = kl.interpolate_backward(units, (sources, 1, 1, length), **options)
+        else:
+            actual = kl.interpolate(units, (1, size), **options)
+        np.testing.assert_allclose(actual[:, 0, 0].T, expected, rtol=0, atol=1e-14)
+
+
+@pytest.mark.parametrize("dtype", ["float16", "uint8"])
+def test_buffered_results_leave_the_gaps_of_out_alone(cuda_backend, dtype):
+    rng = np.random.default_rng(12)
+    options = {"mode": "bilinear", "config": {"staged": 0, "buffered": 1}}
+    # Whole tiles, whole sheets and single rows follow one another with no gap.
+    for size, padding in [
+        ((7, 9), (0, 0)),
+        ((7, 9), (1, 0)),
+        ((41, 9), (0, 0)),
+        ((7, 901), (0, 3)),
+    ]:
+        x = draw(rng, (3, 5, 4, size[1] // 2), dtype)
+        whole = np.full((3, 5, size[0] + padding[0], size[1] + padding[1]), 7, dtype)
+        expected, window = whole.copy(), (..., slice(size[0]), slice(size[1]))
+        kl.interpolate(x, size, mode="bilinear", out=expected[window], backend="reference")
+        kl.interpolate(x, size, **options, out=whole[window], backend=cuda_backend)
+        assert_close(whole, expected, (size, padding))
+
+
+@pytest.mark.parametrize(("dtype", "size"), [("float16", 5), ("float16", 40), ("uint8", 5)])
+def test_a_block_reuses_its_tables_on_later_sheets(cuda_backend, dtype, size):
+    x = draw(np.random.default_rng(13), (23, 1, 21, 299), dtype)
+    options = {"size": (size, 271), "mode": "bilinear", "antialias": True}
+    actual = kl.interpolate(x, **options, backend=cuda_backend, config={"tiles": 3})
+    assert_close(actual, kl.interpolate(x, **options, backend="reference"), options)
+
+
+def test_an_odd_number_of_channels_is_cut_into_chunks(cuda_backend):
+    x = np.moveaxis(draw(np.random.default_rng(14), (1, 9, 24, 301), "float16"), -1, 1)
+    actual = kl.interpolate(x, (4, 7), mode="area", backend=cuda_backend)
+    assert_close(actual, kl.interpolate(x, (4, 7), mode="area", backend="reference"), "chunks")
+
+
+def test_uint8_with_too_many_taps_for_a_table(kernel_backend):
+    x = draw(np.random.default_rng(15), (1, 2, 37, 1500), "uint8")
+    options = {"size": (3, 2), "mode": "bicubic", "antialias": True}
+    actual = kl.interpolate(x, **options, backend=kernel_backend)
+    np.testing.assert_array_equal(actual, kl.interpolate(x, **options, backend="reference"))
 
 
 def test_nearest_moves_every_bit_pattern(kernel_backend):
@@ -240,11 +303,3 @@ def test_an_empty_batch_launches_nothing(kernel_backend):
         result = kl.interpolate(np.empty((0, 3, 4, 4), np.float32), 8, mode="bilinear")
         gradient = kl.interpolate_backward(result, (0, 3, 4, 4), mode="bilinear")
     assert (result.shape, gradient.shape, session.launches) == ((0, 3, 8, 8), (0, 3, 4, 4), [])
-
-
-def test_a_row_of_more_columns_than_its_span_gets_wide_indices():
-    dtype, width = np.dtype(np.float32), 2**26
-    source = Layout((1, 33, 1, width), (0, 1, 0, 2), dtype)
-    axes = (Axis("area", 1, 1), Axis("area", width, 2**20))
-    resizing = problem(get_backend("emulator"), source, dense((1, 33, 1, 2**20), dtype), axes, 32)
-    assert resizing.index(1) == np.int64

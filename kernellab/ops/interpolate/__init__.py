@@ -8,7 +8,7 @@ from kernellab.backends.layout import HostArray, Shape
 from kernellab.ops.dispatch import Config, Operator, apply, whole_number
 from kernellab.ops.interpolate import rules, tables
 from kernellab.ops.interpolate.cpu.plan import plan as plan_cpu
-from kernellab.ops.interpolate.gpu.plan import plan as plan_gpu
+from kernellab.ops.interpolate.gpu.planning import plan as plan_gpu
 from kernellab.ops.interpolate.reference import reference
 
 INTERPOLATE = Operator("interpolate", rules.result, reference, {"cuda": plan_gpu, "cpp": plan_cpu})
@@ -114,7 +114,7 @@ def _lengths(what: str, values: Any) -> Shape:
 def _scales(value: Any) -> float | tuple[float, ...] | None:
     if value is None or type(value) is float:
         return value
-    return tuple([_scale(each) for each in value]) if _is_sequence(value) else _scale(value)
+    return tuple([_scale(scale) for scale in value]) if _is_sequence(value) else _scale(value)
 
 
 def _scale(value: Any) -> float:

@@ -77,13 +77,14 @@ def _ratio(inputs: int, outputs: int, scale: float | None, aligned: bool = False
 def _nearest(inputs: int, outputs: int, scale: float | None, *, centred: bool) -> HostArray:
     """The input that each output copies."""
     positions = np.arange(outputs) + 0.5 * centred
+    copied: HostArray
     if max(inputs, outputs) <= _MAX_FLOAT32_LENGTH:
         copied = positions.astype(np.float32) * np.float32(_ratio(inputs, outputs, scale))
     elif scale is None:
         copied = (2 * positions).astype(np.int64) * inputs // (2 * outputs)
     else:
         copied = positions / scale
-    return np.minimum(copied.astype(np.int64), inputs - 1)
+    return np.asarray(np.minimum(copied.astype(np.int64), inputs - 1))
 
 
 def _area(inputs: int, outputs: int) -> _Matrix:
@@ -169,4 +170,4 @@ def _multiply_uint8(matrix: _Matrix, values: HostArray, axis: int, length: int) 
     bits = max(n for n in range(_MAX_FRACTION_BITS + 1) if largest * 2**n + 0.5 < 2**15)
     integers = np.sign(matrix.weights) * np.floor(abs(matrix.weights) * 2**bits + 0.5)
     product = _multiply(matrix._replace(weights=integers), values, axis, length)
-    return np.floor(product / 2**bits + 0.5).clip(0, 255).astype(np.uint8)
+    return np.asarray(np.floor(product / 2**bits + 0.5).clip(0, 255), np.uint8)

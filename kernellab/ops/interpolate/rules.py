@@ -3,19 +3,22 @@
 import math
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from kernellab.backends.dtypes import FLOATS
 from kernellab.backends.layout import Layout, Shape, channels_last_order, dense, is_channels_last
 
-# Each resized axis has a table with an entry per pixel, which this keeps within reason.
+# Kernels count an axis's pixels in 32 bits, and the CPU keeps a table with an entry for each.
 MAX_AXIS_LENGTH = 1 << 27
 # A float32 sum of many more terms than this drifts visibly, and in the end stalls.
 _LONGEST_FLOAT32_SUM = 1024
 
+_Number = TypeVar("_Number", int, float)
+
 NEAREST_FILTERS = ("nearest", "nearest-exact")
+FILTERS = (*NEAREST_FILTERS, "area", "linear", "cubic")
 # Each mode's filter, and the number of spatial axes that it is for.
 _MODES = {
     "nearest": ("nearest", None),
@@ -78,60 +81,88 @@ class Options(NamedTuple):
     input_shape: Shape | None = None
     """Given for the backward pass alone."""
 
-    @lru_cache(maxsize=16)  # noqa: B019  A new shape is resolved for its result, then for its plan.
     def resolve(self, shape: Shape) -> tuple[Axis, ...]:
         """The spatial axes, given the shape of the array that is read."""
+        inputs, outputs = shape[2:], self.target_lengths(shape)
         backward = self.input_shape is not None
-        input_shape = shape if self.input_shape is None else self.input_shape
-        _check_shape(input_shape)
-        lengths = input_shape[2:]
-        kind = filter_of(self.mode, len(lengths), self.align_corners, self.antialias)
-        _check_flag("recompute_scale_factor", self.recompute_scale_factor)
-        size = self.size
-        if backward and self.scale_factor is None:
+        if backward:
+            inputs, outputs = outputs, inputs
+        kind, scales = self.sampling(len(inputs))
+        flags = (bool(self.align_corners), bool(self.antialias), backward)
+        return tuple(
+            Axis(kind, input_length, output_length, scale or None, *flags)
+            for input_length, output_length, scale in zip(inputs, outputs, scales, strict=True)
+        )
+
+    def sampling(self, rank: int) -> tuple[str, tuple[float, ...]]:
+        """The filter, and each axis's scale factor if its coordinates follow that, or else 0."""
+        kind = filter_of(self.mode, rank, self.align_corners, self.antialias)
+        if self.scale_factor is None or self.recompute_scale_factor or kind == "area":
+            return kind, (0.0,) * rank
+        return kind, _per_axis("scale_factor", self.scale_factor, rank)
+
+    def target_lengths(self, shape: Shape) -> Shape:
+        """The result's spatial size, given the shape of the array that is read."""
+        size, scale_factor, mode, align_corners, recompute, antialias, input_shape = self
+        backward = input_shape is not None
+        if input_shape is None:
+            input_shape = shape
+        rank, lengths = len(input_shape) - 2, input_shape[2:]
+        if not 1 <= rank <= 3:
+            raise ValueError(
+                f"the input must be N, C and 1 to 3 spatial axes, but has shape {input_shape}"
+            )
+        if input_shape[0] < 0 or input_shape[1] < 1:
+            raise ValueError(f"the input has shape {input_shape}; only the batch may be empty")
+        check_lengths("input", lengths)
+        filter_of(mode, rank, align_corners, antialias)
+        _check_flag("recompute_scale_factor", recompute)
+        if backward and scale_factor is None:
             if len(shape) != len(input_shape):
                 raise ValueError(f"grad has shape {shape}, but the input has {input_shape}")
             size = shape[2:]
-        if (size is None) == (self.scale_factor is None):
+        if size is None and scale_factor is not None:
+            scales = _per_axis("scale_factor", scale_factor, rank)
+            outputs = tuple(map(scaled_length, lengths, scales))
+        elif size is None or scale_factor is not None:
             raise ValueError("give either size or scale_factor, and not both")
-        scales: Sequence[float | None] = [None] * len(lengths)
-        if self.scale_factor is not None:
-            given = _per_axis("scale_factor", self.scale_factor, len(lengths))
-            size = tuple(scaled_length(*pair) for pair in zip(lengths, given, strict=True))
-            if not self.recompute_scale_factor and kind != "area":
-                scales = given
-        elif self.recompute_scale_factor:
+        elif recompute:
             raise ValueError("recompute_scale_factor=True needs scale_factor, not size")
-        assert size is not None
-        outputs = tuple(map(int, _per_axis("size", size, len(lengths))))
+        else:
+            outputs = _per_axis("size", size, rank)
         check_lengths("output", outputs)
-        if backward and shape != (*input_shape[:2], *outputs):
-            raise ValueError(
-                f"grad has shape {shape}, but the forward pass gives {(*input_shape[:2], *outputs)}"
-            )
-        flags = (bool(self.align_corners), bool(self.antialias), backward)
-        return tuple(
-            Axis(kind, *each, *flags) for each in zip(lengths, outputs, scales, strict=True)
-        )
+        if not backward:
+            return outputs
+        if shape != (expected := input_shape[:2] + outputs):
+            raise ValueError(f"grad has shape {shape}, but the forward pass gives {expected}")
+        return lengths
 
 
 def result(inputs: Sequence[Layout], options: Options, out: Layout | None) -> Layout:
     (source,) = inputs
-    axes = options.resolve(source.shape)
-    if source.dtype not in FLOATS:
+    shape, _, dtype, _ = source
+    shape = shape[:2] + options.target_lengths(shape)
+    if dtype not in FLOATS:
         if options.input_shape is not None:
-            raise TypeError(f"a gradient must be floating-point, not {source.dtype}")
-        if source.dtype != np.uint8:
-            raise TypeError(f"interpolate takes floating-point types and uint8, not {source.dtype}")
+            raise TypeError(f"a gradient must be floating-point, not {dtype}")
+        if dtype != np.uint8:
+            raise TypeError(f"interpolate takes floating-point types and uint8, not {dtype}")
         if _canonical(options.mode) not in _UINT8_MODES:
             raise TypeError(f"uint8 works in {', '.join(_UINT8_MODES)}, but not in {options.mode}")
-    shape = (*source.shape[:2], *[axis.target_length for axis in axes])
     order = channels_last_order(len(shape)) if is_channels_last(source) else None
-    return dense(shape, source.dtype, order)
+    return dense(shape, dtype, order)
 
 
 def filter_of(mode: str, rank: int | None, align_corners: bool | None, antialias: bool) -> str:
     """The filter that `mode` applies along each of `rank` axes; None accepts any rank."""
+    try:
+        return _filter_of(mode, rank, align_corners, antialias)
+    except TypeError:  # The cache refuses a list with no word on which argument it was.
+        return _filter_of.__wrapped__(mode, rank, align_corners, antialias)
+
+
+@lru_cache(maxsize=256)
+def _filter_of(mode: str, rank: int | None, align_corners: bool | None, antialias: bool) -> str:
     name = _canonical(mode)
     if name not in _MODES:
         raise ValueError(f"unknown mode {mode!r}; choose from {', '.join(_MODES)}")
@@ -174,15 +205,7 @@ def _check_flag(what: str, value: object) -> None:
         raise TypeError(f"{what} must be True or False, not {value!r}")
 
 
-def _check_shape(shape: Shape) -> None:
-    if not 3 <= len(shape) <= 5:
-        raise ValueError(f"the input must be N, C and 1 to 3 spatial axes, but has shape {shape}")
-    if shape[0] < 0 or shape[1] < 1:
-        raise ValueError(f"the input has shape {shape}; only the batch may be empty")
-    check_lengths("input", shape[2:])
-
-
-def _per_axis(what: str, value: float | tuple[float, ...], rank: int) -> tuple[float, ...]:
+def _per_axis(what: str, value: _Number | tuple[_Number, ...], rank: int) -> tuple[_Number, ...]:
     if not isinstance(value, tuple):
         return (value,) * rank
     if len(value) != rank:

@@ -1,4 +1,4 @@
-"""Per-axis tables of indices and weights: all that differs between modes and directions."""
+"""An axis's weights as a table, for `interpolation_table`. Kernels get theirs from weights.h."""
 
 from typing import NamedTuple
 
@@ -10,7 +10,6 @@ from kernellab.ops.interpolate.rules import NEAREST_FILTERS, Axis
 # Past this, float32 no longer holds every half-integer coordinate.
 _FLOAT32_EXACT_LENGTH = 1 << 23
 _CUBIC_A, _ANTIALIAS_CUBIC_A = -0.75, -0.5
-_MOST_FRACTION_BITS = 22
 
 
 class Table(NamedTuple):
@@ -29,7 +28,7 @@ class Table(NamedTuple):
 
 def table(axis: Axis) -> Table:
     if axis.only_selects:
-        return Table(selection(axis), np.ones((axis.target_length, 1)))
+        return Table(_selection(axis), np.ones((axis.target_length, 1)))
     if axis.backward:
         return _transposed(table(axis._replace(backward=False)), axis.input_length)
     if axis.filter == "area":
@@ -43,7 +42,7 @@ def table(axis: Axis) -> Table:
     return _banded(targets, indices[targets, taps], weights[targets, taps], *lengths)
 
 
-def selection(axis: Axis) -> HostArray:
+def _selection(axis: Axis) -> HostArray:
     """The source index of each target, for an axis that `only_selects`."""
     length, count = axis.input_length, axis.output_length
     targets = np.arange(count)
@@ -59,15 +58,6 @@ def selection(axis: Axis) -> HostArray:
     else:
         sources = (2 * targets + half) * length // (2 * count)
     return np.minimum(sources.astype(np.int64), length - 1)
-
-
-def fixed_point(exact: Table) -> tuple[Table, int]:
-    """For uint8: integer weights below 2^15, and how many of their bits are fraction."""
-    largest, bits = exact.weights.max(), 0
-    while bits < _MOST_FRACTION_BITS and int(largest * (2 << bits) + 0.5) < 1 << 15:
-        bits += 1
-    scaled = exact.weights * (1 << bits)
-    return Table(exact.start, (scaled + np.copysign(0.5, scaled)).astype(np.int32)), bits
 
 
 def _ratio(axis: Axis) -> float:
@@ -110,7 +100,7 @@ def _antialiased(axis: Axis) -> tuple[HostArray, HostArray]:
     else:
         weights = _cubic(distances, _ANTIALIAS_CUBIC_A)
     weights[indices >= end[:, None]] = 0
-    totals = weights.cumsum(axis=1)[:, -1:]  # In order, as cpu/weights.hpp adds them.
+    totals = weights.cumsum(axis=1)[:, -1:]  # In order, as weights.h adds them.
     return first, weights / np.where(totals, totals, 1)
 
 

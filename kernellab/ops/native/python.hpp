@@ -36,6 +36,7 @@ PyObject* PyCFunction_NewEx(PyMethodDef*, PyObject* self, PyObject* module);
 PyObject* PyDict_New();
 PyObject* PyDict_GetItem(PyObject*, PyObject* key);
 int PyDict_SetItem(PyObject*, PyObject* key, PyObject* value);
+double PyFloat_AsDouble(PyObject*);
 PyObject* PyList_New(long);
 int PyList_Append(PyObject*, PyObject*);
 Size PyLong_AsLongLong(PyObject*);

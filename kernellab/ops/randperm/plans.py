@@ -11,7 +11,6 @@ from kernellab.backends.kernel import Kernel, prepare_launch
 from kernellab.backends.launch import MAX_CPU_THREADS, OPEN
 from kernellab.backends.layout import Layout
 from kernellab.ops.dispatch import Config, Plan, settings
-from kernellab.ops.divisor import ceil_div
 from kernellab.ops.randperm.rules import MAX_RANKED, Network, Options, network
 
 _GPU_KERNEL = Kernel("randperm.cu", "randperm")
@@ -30,7 +29,7 @@ def plan_gpu(
     # counts is how long one thread takes.
     items = chosen.get("items", 8 if n > _FULL_MULTIPROCESSOR * backend.multiprocessors else 1)
     block = chosen.get("block", MAX_RANKED if n <= MAX_RANKED else 128)
-    grid = 1 if n <= MAX_RANKED else ceil_div(n, block * items)
+    grid = 1 if n <= MAX_RANKED else -(-n // (block * items))
     defines = {**_types(out), "ITEMS": items}
     return Plan(
         prepare_launch(

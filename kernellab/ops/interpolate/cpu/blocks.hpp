@@ -3,7 +3,7 @@
 #pragma once
 #include "weights.hpp"
 
-constexpr Count kMostBlockBytes = 64 << 20;
+constexpr Count kMaxBlockBytes = 64 << 20;
 
 // Sets the window, steps and splits that should take the fewest cycles per target.
 // False if going pixel by pixel is better. The costs are rough counts of instructions.
@@ -15,7 +15,7 @@ inline bool choose_windows(Blocks& best, const Plan& plan, BlockShape shape, Cou
   const double row = channels * plan.width.target_length();
   const int choices[] = {1, 2, 3, 4, 8, 16};
   double best_cost = 1.0 + taps;
-  for (int vectors = 1; vectors <= shape.most_vectors; ++vectors)
+  for (int vectors = 1; vectors <= shape.max_vectors; ++vectors)
     for (int splits = 1; splits <= (is_fixed ? shape.lanes : 1); splits *= 2)
       for (int steps : choices) {
         const int step_taps = is_fixed ? 2 * splits : 1;
@@ -30,7 +30,7 @@ inline bool choose_windows(Blocks& best, const Plan& plan, BlockShape shape, Cou
         const double cost =
             (2 + __builtin_ctz(splits) + windows * (vectors * 0.75 + steps * step_cost)) / lanes;
         const double bytes = row / lanes * (1 + windows * steps) * kl::kVectorBytes;
-        if (cost >= best_cost || bytes > kMostBlockBytes) continue;
+        if (cost >= best_cost || bytes > kMaxBlockBytes) continue;
         best_cost = cost;
         best.window_vectors = vectors, best.splits = splits;
         best.windows = int(windows), best.steps = steps;
@@ -46,7 +46,7 @@ inline Count cut_into_blocks(Blocks& blocks, const Plan& plan, BlockShape shape,
   const Count stride = plan.width.source_stride;
   const Count last_tap = blocks.steps * blocks.step_stride - stride;
   const Count room = blocks.window_vectors * shape.vector_elements - llabs(last_tap);
-  const int most_lanes = shape.lanes / blocks.splits;
+  const int max_lanes = shape.lanes / blocks.splits;
   Arena temporary;
   Block* cut = temporary.make<Block>(pixels * channels);
   blocks.tile_begin = arena.make<Count>(divide_up(pixels, plan.tile_pixels) + 1);
@@ -58,7 +58,7 @@ inline Count cut_into_blocks(Blocks& blocks, const Plan& plan, BlockShape shape,
     for (Count pixel = first; pixel < least(first + plan.tile_pixels, pixels); ++pixel)
       for (Count channel = 0; channel < channels; ++channel, ++target, ++lanes) {
         const Count offset = start[pixel] * stride + channel * plan.channels.source_stride;
-        if (lanes == most_lanes || (lanes && most(high, offset) - least(low, offset) >= room)) {
+        if (lanes == max_lanes || (lanes && most(high, offset) - least(low, offset) >= room)) {
           cut[count++] = {low + least(last_tap, 0LL), target - lanes, lanes};
           lanes = 0;
         }

@@ -113,7 +113,7 @@ KL_INLINE Bytes finish_block(Lanes (&sums)[kRows], int splits, int fraction_bits
 }
 
 struct Blend {
-  static constexpr int kLanes = kl::kVectorBytes, kMostVectors = 1;
+  static constexpr int kLanes = kl::kVectorBytes, kMaxVectors = 1;
   const Count* offsets;
   const short* weights;
   Count count;

@@ -18,7 +18,7 @@ KL_INLINE Lanes add_step(Lanes sums, Lanes picked, Lanes weights) {
 }
 
 struct Blend {
-  static constexpr int kLanes = kl::kLanes<Cached>, kMostVectors = 4;
+  static constexpr int kLanes = kl::kLanes<Cached>, kMaxVectors = 4;
   const Count* offsets;
   const Cached* weights;
   Count count;

@@ -8,18 +8,19 @@
 #include <kernellab/simd.hpp>
 #include <new>
 
+#include "../methods.h"
+
 using Count = long long;
 
 // plan.py packs the enums and structs from here to Problem.
 enum class Arithmetic : Count { kSelect, kFixedPoint, kFloat, kDouble };
-enum class Filter : Count { kNearest, kNearestExact, kArea, kLinear, kCubic };
 
 struct Dimension {
   Count length, source_stride, target_stride;
 };
 
 struct Axis {
-  Filter filter;
+  Kind kind;
   Count input_length, output_length;
   double scale;  // 0 if coordinates follow the two lengths.
   Count align_corners, antialias, backward;
@@ -28,7 +29,7 @@ struct Axis {
   Count source_length() const { return backward ? output_length : input_length; }
   Count target_length() const { return backward ? input_length : output_length; }
   bool only_selects() const {
-    return input_length == output_length || (filter <= Filter::kNearestExact && !backward);
+    return input_length == output_length || (kind <= Kind::kNearestExact && !backward);
   }
 };
 
@@ -88,7 +89,7 @@ constexpr int kRows = 4;
 // The shuffles that each target has decide the shape of a block.
 struct BlockShape {
   int lanes, lane_bytes;
-  int vector_elements, most_vectors;  // Of a window.
+  int vector_elements, max_vectors;  // Of a window.
 };
 
 constexpr BlockShape block_shape(Arithmetic arithmetic, int element_bytes) {
@@ -107,8 +108,6 @@ constexpr BlockShape block_shape(Arithmetic arithmetic, int element_bytes) {
   return {kl::kVectorBytes / lane_bytes, lane_bytes, kl::kVectorBytes / lane_bytes, 2};
 }
 
-template <class Number> constexpr Number least(Number a, Number b) { return b < a ? b : a; }
-template <class Number> constexpr Number most(Number a, Number b) { return a < b ? b : a; }
 constexpr Count divide_up(Count a, Count b) { return (a + b - 1) / b; }
 
 // Aligned arrays that are freed together.

@@ -26,7 +26,7 @@ from kernellab.backends.layout import (
 )
 from kernellab.ops.cat.planning import plan as plan_join
 from kernellab.ops.dispatch import Config, Plan, settings
-from kernellab.ops.interpolate.rules import Axis, Options
+from kernellab.ops.interpolate.rules import FILTERS, Axis, Options
 
 _PREPARE = Kernel("prepare.cpp", "prepare")
 _RESIZE = Kernel("resize.cpp", "resize")
@@ -35,8 +35,7 @@ _CHOICES = {"threads": range(1, MAX_CPU_THREADS + 1), "tile_bytes": range(64, (1
 _SMALL_PLANE = 256
 _LINE_BYTES = 64
 
-# As plan.hpp declares them.
-_FILTERS = ("nearest", "nearest-exact", "area", "linear", "cubic")
+# As plan.hpp declares it. Packing it by field name would double the cost of a new image size.
 _PROBLEM = struct.Struct("=5q" + 3 * "3q" + 3 * "3qd5q")
 _Release = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
 
@@ -176,8 +175,6 @@ def _dimensions(
         spatial, axes = [single, *spatial], (Axis("nearest", 1, 1), *axes)
     fields: list[Any] = [*batch, *((*single, *channels) if channels_last else (*channels, *single))]
     for axis, (_, *strides) in zip(axes, spatial, strict=True):
-        fields += (
-            _FILTERS.index(axis.filter), axis.input_length, axis.output_length, axis.scale or 0,
-            axis.align_corners, axis.antialias, axis.backward, *strides,
-        )  # fmt: skip
+        fields += (FILTERS.index(axis.filter), axis.input_length, axis.output_length)
+        fields += (axis.scale or 0, axis.align_corners, axis.antialias, axis.backward, *strides)
     return fields

@@ -83,9 +83,9 @@ static Ring make_ring(const Weights& weights, const Axis& axis, Count pitch, int
 
 template <class Weight> Taps make_taps(const Weights& weights, Count stride, Arena& arena) {
   constexpr bool kInPairs = sizeof(Weight) == 2;
-  const Count most_entries = weights.entries() + (kInPairs ? weights.targets : 0);
-  Weight* values = arena.make<Weight>(most_entries);
-  const Taps taps{arena.make<Count>(weights.targets + 1), arena.make<Count>(most_entries), values};
+  const Count max_entries = weights.entries() + (kInPairs ? weights.targets : 0);
+  Weight* values = arena.make<Weight>(max_entries);
+  const Taps taps{arena.make<Count>(weights.targets + 1), arena.make<Count>(max_entries), values};
   Count count = 0;
   for (Count target = 0; target < weights.targets; ++target) {
     taps.begin[target] = count;

@@ -14,7 +14,7 @@ using Element = ELEMENT;
 
 // Less than this takes about as long as handing it to another thread.
 constexpr Count kGrainBytes = FIXED_POINT ? 48 << 10 : 192 << 10;
-constexpr Count kLeastStreamedBytes = 32 << 20;
+constexpr Count kMinStreamedBytes = 32 << 20;
 
 // Sends the turns that targets `begin` up to `end` need through the ring.
 template <class Fill, class Use>
@@ -110,7 +110,7 @@ static bool should_stream(const Plan& plan, const void* out) {
                      plan.height.target_length();
   const Count strides = row | plan.height.target_stride | plan.depth.target_stride |
                         plan.planes.target_stride | plan.batch.target_stride;
-  return rows * row * sizeof(Element) >= kLeastStreamedBytes &&
+  return rows * row * sizeof(Element) >= kMinStreamedBytes &&
          (size_t(out) | strides * sizeof(Element)) % 64 == 0;
 }
 

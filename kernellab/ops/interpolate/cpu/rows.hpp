@@ -11,8 +11,14 @@
 // A core has too few misses in flight to fill the memory bus unless it asks for lines early.
 // It is most true of stores: asking ahead made a plain fill 1.8 times as fast on a Xeon.
 template <int kForWriting> KL_INLINE void prefetch(const void* near, Count bytes_ahead) {
-  __builtin_prefetch(reinterpret_cast<void*>(size_t(near) + bytes_ahead), kForWriting);
+  constexpr int kIntoL1 = 3, kIntoL2 = 2;
+  __builtin_prefetch(reinterpret_cast<void*>(size_t(near) + bytes_ahead), kForWriting,
+                     kForWriting ? kIntoL1 : kIntoL2);
 }
+
+// A smaller source is likely to be in the caches. On a Xeon, asking ahead for the windows of a 3 MB
+// image cost 14%, and for those of a 25 MB one saved 13%.
+constexpr Count kMinPrefetchedBytes = 4 << 20;
 
 // How far past a place in an output row is one that will be written soon, but not too soon.
 template <class To> Count bytes_ahead(Count row_stride, Count row_elements) {
@@ -63,11 +69,11 @@ struct FirstLanes {
 template <class To, class From>
 KL_INLINE void blend_run(To* target, const From* source, const Blend blend, Count count,
                          const WholeVectors whole) {
-  constexpr int kLanes = Blend::kLanes, kMost = Blend::kMostVectors;
+  constexpr int kLanes = Blend::kLanes, kMax = Blend::kMaxVectors;
   if (count < kLanes) return blend.vectors<1>(target, source, FirstLanes{int(count)});
   Count done = 0;
-  for (; kMost > 1 && done + kMost * kLanes <= count; done += kMost * kLanes)
-    blend.vectors<kMost>(target + done, source + done, whole);
+  for (; kMax > 1 && done + kMax * kLanes <= count; done += kMax * kLanes)
+    blend.vectors<kMax>(target + done, source + done, whole);
   for (; done < count; done += kLanes) {
     const Count start = least(done, count - kLanes);  // The last vector overlaps the one before.
     blend.vectors<1>(target + start, source + start, whole);
@@ -125,6 +131,8 @@ __attribute__((noinline)) void resize_blocks(const Plan& plan, const Tile& tile,
   const int windows = kSteps ? 1 : blocks.windows, steps = kSteps ? kSteps : blocks.steps;
   const int elements = int(tile.elements), fraction_bits = plan.width_taps.fraction_bits;
   const Count window_stride = steps * blocks.step_stride;
+  const bool prefetches =
+      (plan.source_high - plan.source_low) * sizeof(Element) >= kMinPrefetchedBytes;
 
   // A window may take in more than its row, but never more than the array.
   const Count last_window = (windows - 1) * window_stride;
@@ -143,7 +151,7 @@ __attribute__((noinline)) void resize_blocks(const Plan& plan, const Tile& tile,
       resize_elements(plan, tile, given, block.target, block.target + block.lanes);
       continue;
     }
-    for (int row = 0; row < kRows; ++row)
+    for (int row = 0; prefetches && row < kRows; ++row)
       for (int byte = 0; byte < kWindowBytes; byte += 64)
         prefetch<false>(rows.sources[row] + block.source, rows.source_bytes_ahead[row] + byte);
     const Lanes* vectors = reinterpret_cast<const Lanes*>(blocks.vectors) + number * block_vectors;
@@ -201,6 +209,6 @@ __attribute__((noinline)) static void resize_rows(const Plan& plan, const Tile& 
   for (int row = rows.count; row < kRows; ++row)
     rows.targets[row] = rows.targets[row - 1], rows.sources[row] = rows.sources[row - 1];
   const auto loop = plan.blocks.window_vectors == 1 ? blocks_loop<1>(plan.blocks)
-                                                    : blocks_loop<kBlock.most_vectors>(plan.blocks);
+                                                    : blocks_loop<kBlock.max_vectors>(plan.blocks);
   loop(plan, tile, rows, array);
 }

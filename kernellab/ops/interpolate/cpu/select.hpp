@@ -9,7 +9,7 @@ using Lanes = kl::Vector<Lane, kBlock.lanes>;
 template <int kVectors> using Window = WindowOf<Lane, kBlock.lanes, kVectors>;
 
 struct Blend {
-  static constexpr int kLanes = kl::kLanes<Element>, kMostVectors = 4;
+  static constexpr int kLanes = kl::kLanes<Element>, kMaxVectors = 4;
   Count offset;
 
   Blend(const Taps& taps, Count target) : offset(taps.offsets[target]) {}

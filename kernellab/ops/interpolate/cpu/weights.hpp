@@ -1,5 +1,4 @@
-// An axis's weights: the same numbers as tables.py's, to the last bit, in a tenth of the time.
-// A data loader brings a new size with every image, and would otherwise wait on NumPy.
+// An axis's weights as a table: the same numbers as tables.py's, to the last bit.
 #pragma once
 #include "plan.hpp"
 
@@ -12,96 +11,17 @@ struct Weights {
   Count entries() const { return begin[targets]; }
 };
 
-inline Count nearest_source(const Axis& axis, Count target) {
-  const Count length = axis.input_length, count = axis.output_length;
-  if (length == count) return target;
-  const int half = axis.filter == Filter::kNearestExact;
-  Count source;
-  if (most(length, count) <= 1 << 23)
-    source =
-        (float(target) + half * 0.5f) * float(axis.scale ? 1 / axis.scale : double(length) / count);
-  else if (axis.scale) source = (target + half * 0.5) / axis.scale;
-  else source = (2 * target + half) * length / (2 * count);
-  return least(source, length - 1);
-}
-
-inline double ratio_of(const Axis& axis) {
-  if (!axis.align_corners)
-    return axis.scale ? 1 / axis.scale : double(axis.input_length) / axis.output_length;
-  return axis.output_length > 1 ? double(axis.input_length - 1) / (axis.output_length - 1) : 0;
-}
-
-inline double keys_cubic(double x, double a) {
-  if (x <= 1) return ((a + 2) * x - (a + 3)) * x * x + 1;
-  return x < 2 ? ((a * x - 5 * a) * x + 8 * a) * x - 4 * a : 0;
-}
-
-// Each of these writes the weights of neighbouring sources, and says which they are.
-struct Span {
-  Count first, count;
-};
-
-inline Span area_weights(const Axis& axis, Count target, double* values) {
-  const Count first = target * axis.input_length / axis.output_length;
-  const Count count = divide_up((target + 1) * axis.input_length, axis.output_length) - first;
-  for (Count tap = 0; tap < count; ++tap) values[tap] = 1.0 / count;
-  return {first, count};
-}
-
-inline Span interpolated_weights(const Axis& axis, double ratio, Count target, double* values) {
-  double position = axis.align_corners ? ratio * target : ratio * (target + 0.5) - 0.5;
-  if (axis.filter == Filter::kLinear) position = most(position, 0.0);
-  const Count below = least(Count(__builtin_floor(position)), axis.input_length - 1);
-  const double t = least(position - below, 1.0);
-  if (axis.filter == Filter::kLinear) {
-    values[0] = 1 - t, values[1] = t;
-    return {below, 2};
-  }
-  const double distances[] = {t + 1, t, 1 - t, 2 - t};
-  for (int tap = 0; tap < 4; ++tap) values[tap] = keys_cubic(distances[tap], -0.75);
-  return {below - 1, 4};
-}
-
-inline Span antialiased_weights(const Axis& axis, double ratio, Count target, double* values) {
-  const bool is_linear = axis.filter == Filter::kLinear;
-  const double stretch = most(ratio, 1.0), support = is_linear ? stretch : 2 * stretch;
-  const double centre = ratio * (target + 0.5), shrink = 1 / stretch;
-  const Count first = most(Count(centre - support + 0.5), 0LL);
-  const Count count = least(Count(centre + support + 0.5), axis.input_length) - first;
-  double total = 0;
-  for (Count tap = 0; tap < count; ++tap) {
-    const double distance = __builtin_fabs((first + tap - centre + 0.5) * shrink);
-    total += values[tap] = is_linear ? most(1 - distance, 0.0) : keys_cubic(distance, -0.5);
-  }
-  for (Count tap = 0; total && tap < count; ++tap) values[tap] /= total;
-  return {first, count};
-}
-
-inline Weights forward_weights(const Axis& axis, Arena& arena) {
-  const Count targets = axis.output_length;
-  const bool selects = axis.input_length == targets || axis.filter <= Filter::kNearestExact;
-  const double ratio = ratio_of(axis);
-  Count most_taps = selects ? 1 : axis.filter == Filter::kCubic ? 4 : 2;
-  if (!selects && (axis.antialias || axis.filter == Filter::kArea))
-    most_taps = least(Count(most_taps * most(ratio, 1.0)) + 2, axis.input_length);
-  const Weights weights{targets, arena.make<Count>(targets + 1),
-                        arena.make<Count>(targets * most_taps),
-                        arena.make<double>(targets * most_taps)};
+template <Filter kFilter> Weights forward_weights(const Resampling& axis, Arena& arena) {
+  const Count targets = axis.output_length, taps = most_sources(kFilter, axis) + 1;
+  const Weights weights{targets, arena.make<Count>(targets + 1), arena.make<Count>(targets * taps),
+                        arena.make<double>(targets * taps)};
   Count entry = 0;
   for (Count target = 0; target < targets; ++target) {
-    const Count begin = weights.begin[target] = entry;
-    double* values = weights.values + begin;
-    Span span;
-    if (selects) span = {nearest_source(axis, target), 1}, *values = 1;
-    else if (axis.filter == Filter::kArea) span = area_weights(axis, target, values);
-    else if (axis.antialias) span = antialiased_weights(axis, ratio, target, values);
-    else span = interpolated_weights(axis, ratio, target, values);
-    // Taps that fall outside the source are added onto its edge, and zeros are left out.
-    for (Count tap = 0; tap < span.count;) {
-      const Count last = axis.input_length - 1, source = least(most(span.first + tap, 0LL), last);
-      double sum = values[tap++];
-      while (tap < span.count && (source == last || span.first + tap <= 0)) sum += values[tap++];
-      if (sum) weights.sources[entry] = source, weights.values[entry++] = sum;
+    weights.begin[target] = entry;
+    const Sources<kFilter, false, true> sources(axis, int(target));
+    for (int source = sources.first; source < sources.end; ++source) {
+      if (const double weight = sources.weight(source))
+        weights.sources[entry] = source, weights.values[entry++] = weight;
     }
   }
   weights.begin[targets] = entry;
@@ -125,8 +45,24 @@ inline Weights transposed(const Weights& forward, Count targets, Arena& arena) {
   return weights;
 }
 
+// Lines are stacked along such an axis, which can make it longer than weights.h counts.
+inline Weights copying_weights(Count length, Arena& arena) {
+  const Weights weights{length, arena.make<Count>(length + 1), arena.make<Count>(length),
+                        arena.make<double>(length)};
+  for (Count target = 0; target < length; ++target)
+    weights.begin[target] = weights.sources[target] = target, weights.values[target] = 1;
+  weights.begin[length] = length;
+  return weights;
+}
+
 inline Weights weights_of(const Axis& axis, Arena& arena) {
-  const Weights forward = forward_weights(axis, arena);
+  if (axis.input_length == axis.output_length) return copying_weights(axis.input_length, arena);
+  const Method method{axis.kind, axis.align_corners != 0, axis.antialias != 0};
+  const Resampling resampling =
+      method.resampling(axis.input_length, axis.output_length, axis.scale);
+  const Weights forward = with_filter(method.filter(), [&](auto filter) {
+    return forward_weights<filter.kValue>(resampling, arena);
+  });
   return axis.backward ? transposed(forward, axis.input_length, arena) : forward;
 }
 
@@ -135,11 +71,8 @@ inline int round_to_fixed_point(const Weights& weights) {
   double largest = 0;
   for (Count entry = 0; entry < weights.entries(); ++entry)
     largest = most(largest, weights.values[entry]);
-  int bits = 0;
-  while (bits < 22 && Count(largest * (2 << bits) + 0.5) < 1 << 15) ++bits;
-  for (Count entry = 0; entry < weights.entries(); ++entry) {
-    const double scaled = weights.values[entry] * (1 << bits);
-    weights.values[entry] = int(scaled + __builtin_copysign(0.5, scaled));
-  }
+  const int bits = fraction_bits_for(largest);
+  for (Count entry = 0; entry < weights.entries(); ++entry)
+    weights.values[entry] = in_fixed_point(weights.values[entry], bits);
   return bits;
 }

@@ -1,49 +1,60 @@
-// What the interpolate kernels share. Every array is seen with the six axes of `Strides`: channels
-// first makes each channel a plane, and channels last has one plane of many-channel pixels.
-// Macros: INDEX (int, or long long for 2^31 elements and more).
+// The arithmetic that the interpolate kernels share.
+// Macros: T and REAL (storage and arithmetic), FILTER, BACKWARD, and INDEX (int, or long long for
+// arrays of 2^31 elements and more).
 #pragma once
 #include <kernellab/device.cuh>
 
-using Index = INDEX;
 using kl::Divisor;
 using kl::Pack;
 using kl::peel;
 
-struct Strides {
-  long long batch, plane, depth, row, pixel, channel;
+#include "parameters.h"
+
+using Index = INDEX;
+using Real = REAL;
+
+constexpr Filter kFilter = Filter(FILTER);
+constexpr bool kSelects = Footprint<kFilter>::kIsNearest && !BACKWARD;
+constexpr bool kIsFixedPoint = sizeof(T) == 1 && !kSelects;
+
+// The sources of a target, with their weights as the arithmetic needs them.
+struct Taps : Sources<kFilter, BACKWARD, kIsFixedPoint> {
+  const int fraction_bits;
+
+  __device__ __forceinline__ Taps(const Axis& axis, int target)
+      : Sources(axis.resampling, target), fraction_bits(axis.fraction_bits) {
+    end = min(end, first + axis.taps);  // One more would have a rounding error for its weight.
+  }
+
+  __device__ __forceinline__ Real operator[](int source) const {
+    if (source < first || source >= end) return 0;
+    if constexpr (kIsFixedPoint) return in_fixed_point(weight(source), fraction_bits);
+    else return Real(weight(source));
+  }
 };
 
-// `slab` counts planes through the whole batch.
-__device__ __forceinline__ Index plane_offset(Index slab, const Divisor& planes, const Strides& strides) {
-  const Index plane = peel(slab, planes);
-  return slab * (Index)strides.batch + plane * (Index)strides.plane;
+template <class Number>
+__device__ __forceinline__ Number multiply_add(Number a, Number b, Number c) {
+  if constexpr (Number(0.5) == 0) return a * b + c;
+  else return fma(a, b, c);
 }
-
-// Four neighbouring targets are computed together from the sources that any of them needs. That
-// loads each source once instead of once per target, whatever the ratio or filter.
-constexpr int kBand = 4;
 
 // A zero weight adds nothing, even to inf or NaN. The test becomes a predicate, not a branch.
-template <class Real> __device__ __forceinline__ void add_tap(Real& total, Real weight, Real value) {
-  if (weight != 0) total = fma(weight, value, total);
+// Even so it costs, so some loops leave it out, and run again with it if they end on a NaN.
+template <bool kTests = true>
+__device__ __forceinline__ void add_tap(Real& total, Real weight, Real value) {
+  if (kSelects) total = value;
+  else if (!kTests || kIsFixedPoint || weight != 0) total = multiply_add(weight, value, total);
 }
 
-__device__ __forceinline__ void add_tap(int& total, int weight, int value) {
-  total += weight * value;
-}
+template <bool kValue> struct Flag {
+  static constexpr bool value = kValue;
+};
 
 // uint8 is rounded and clamped after each axis; floats only at the very end.
-template <class Float> __device__ __forceinline__ Float end_pass(Float total, int) { return total; }
-
-__device__ __forceinline__ int end_pass(int total, int fraction_bits) {
-  return min(max((total + (1 << fraction_bits >> 1)) >> fraction_bits, 0), 255);
-}
-
-// For sources that no other warp needs: their cache lines are evicted first, leaving L2 to the result.
-template <int kCount, class Element>
-__device__ __forceinline__ Pack<Element, kCount> load_once(const Element* from) {
-  const auto bits = __ldcs((const typename kl::BitsOf<sizeof(Element) * kCount>::Type*)from);
-  Pack<Element, kCount> pack;
-  memcpy(&pack, &bits, sizeof pack);
-  return pack;
+template <class Number> __device__ __forceinline__ Number end_pass(Number total, const Axis& axis) {
+  if constexpr (sizeof(T) == 1 && sizeof(Number) == 4) {
+    return min(max((total + (1 << axis.fraction_bits >> 1)) >> axis.fraction_bits, 0), 255);
+  }
+  return total;
 }
