@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 
+import kernellab as kl
+
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
@@ -38,6 +40,23 @@ def test_examples_run(page, fence, tmp_path):
         [sys.executable, "example.py"], cwd=tmp_path, capture_output=True, text=True
     )
     assert done.returncode == 0, done.stdout + done.stderr
+
+
+def test_the_walk_through_finds_its_two_bugs(tmp_path):
+    page = (ROOT / "docs/your-project.md").read_text()
+    for path, text in re.findall(r'^```\w+ title="(.+?)"\n(.*?)^```', page, re.DOTALL | re.M):
+        (tmp_path / path).parent.mkdir(exist_ok=True)
+        (tmp_path / path).write_text(text)
+    lab, source = tmp_path / "labs/row_sums.py", tmp_path / "csrc/row_sums.cu"
+    options = dict(backend="emulator", strict=True, show=False)
+    for finding, bug, fix in [
+        ("csrc/row_sums.cu:12: race", "if (half >= 32) ", ""),
+        ("csrc/row_sums.cu:8: 32-bit overflow", "[blockIdx.x * x", "[(size_t)blockIdx.x * x"),
+    ]:
+        assert finding in page
+        assert finding in kl.verify(lab, check=False, **options).failures[0].outcome.message
+        source.write_text(source.read_text().replace(bug, fix))
+    assert kl.verify(lab, **options)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=name)
