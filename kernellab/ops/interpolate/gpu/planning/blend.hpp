@@ -10,18 +10,19 @@ inline Size run_for(const Problem& job, const Build& b) {
     if (b.slides && !job.selects) return job.is_cubic() ? 16 : 8;
     return job.row.taps > 2 && job.is_narrow() ? 16 : 4;
   }
-  if (job.row.is_copied() && !job.has_depth())
-    return b.buffers && job.is_narrow() ? 32 : job.selects && !b.buffers ? 8 : 16;
-  if (!b.slides) return b.buffers ? 16 : job.selects || job.has_depth() ? 4 : 8;
+  if (job.row.is_copied() && !job.has_depth()) return job.selects && !b.buffers ? 8 : 20;
+  if (!b.slides) return b.buffers ? (job.selects ? 8 : 16) : job.selects || job.has_depth() ? 4 : 8;
   // A result that mostly stays in L2 can be written faster than short runs would allow.
   if (job.selects)
     return (job.is_narrow() || b.buffers ? 8 : 4) * (job.bytes() < 128 << 20 ? 2 : 1);
+  if (b.buffers && !b.stages && !job.is_narrow() && !job.is_cubic()) return 8;
   return job.is_cubic() && !b.has_wide_pixels && (job.is_narrow() || !b.buffers) ? 32 : 16;
 }
 
 // The traffic over which a block should spread the cost of its tables.
 inline Size block_bytes_for(const Problem& job, const Build& b) {
-  if (b.has_bands()) return job.has_depth() ? 64 << 10 : 128 << 10;
+  const bool has_costly_weights = job.is_cubic() || job.method.antialias || job.backward;
+  if (b.has_bands()) return job.has_depth() ? 64 << 10 : has_costly_weights ? 192 << 10 : 128 << 10;
   return b.stages ? 96 << 10 : job.selects || b.has_wide_pixels ? 0 : 40 << 10;
 }
 
@@ -109,8 +110,8 @@ inline void plan_blend(const Problem& job, bool may_stage = true) {
   }
   // A large one's blocks use their tables for several tiles, so long as waves of them remain.
   const Size waves = chosen.blocks * chosen.threads / (job.multiprocessors * 1024);
-  const Size wanted = block_bytes_for(job, b) * chosen.blocks / job.bytes();
-  tile.tiles = job.config.get("tiles", clamp(min(wanted, waves / 2), 1, 8));
+  const Size wanted = block_bytes_for(job, b) * chosen.blocks / double(job.bytes()) + 0.5;
+  tile.tiles = job.config.get("tiles", clamp(min(wanted, waves * 2 / 3), 1, 8));
   while (tile.tiles > 1 && Arrangement(job, b, tile).shared.bytes > kMaxSharedBytes)
     tile.tiles /= 2;
   if (tile.tiles > 1) chosen = Arrangement(job, b, tile);

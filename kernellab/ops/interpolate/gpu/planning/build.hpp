@@ -40,7 +40,8 @@ inline bool prefers_staging(const Problem& job, const Build& b) {
     if (job.depth.taps > 2) return true;
     if (job.is_narrow() && (b.has_wide_pixels || job.channels > kManyChannels)) return false;
     // A large stage beside a buffer crowds out other blocks.
-    const bool is_worth_room = row.step * pixel.step < 0.2 || (job.is_cubic() && !job.is_narrow());
+    const bool is_worth_room =
+        row.step * pixel.step < (job.is_cubic() && !job.is_narrow() ? 0.4 : 0.2);
     return is_worth_room || !prefers_buffering(job, false);
   }
   if (pixel.taps > 8 || job.depth.taps > 4) return true;
@@ -115,9 +116,11 @@ inline Build choose_build(const Problem& job, bool may_stage) {
 }
 
 inline Size block_for(const Problem& job, const Build& b) {
-  bool is_large = b.buffers || job.row.is_copied();
+  bool is_large =
+      !job.selects && !b.buffers && !b.has_wide_pixels && !job.has_depth() && job.backward;
   if (b.has_bands()) is_large = job.channels > kManyChannels || job.has_depth();
-  else if (b.slides && job.is_cubic()) is_large = b.has_wide_pixels;
-  else if (b.slides) is_large = !job.selects || b.buffers;
+  else if (b.slides && job.is_cubic()) is_large = b.has_wide_pixels && b.stages;
+  else if (b.slides)
+    is_large = b.buffers ? job.is_narrow() && job.row.target_length > 64 : !job.selects;
   return job.config.get("block", is_large ? 256 : 128);
 }

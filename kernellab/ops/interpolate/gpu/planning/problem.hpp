@@ -5,7 +5,7 @@
 #include "../../methods.h"
 #include "../parameters.h"
 
-constexpr Size kMinSheetLines = 8, kMaxSheetLines = 32;
+constexpr Size kMinSheetLines = 7, kMaxSheetLines = 19;
 constexpr Size kSmallBytes = 28 << 20;
 constexpr Size kSectorBytes = 32, kMaxAxisLength = 1 << 27;
 // Threads past the last element still compute their offset, so 32 bits need some headroom.
