@@ -7,6 +7,7 @@ import operator
 import sys
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -219,6 +220,15 @@ def plan_for(
         return planned
     # A key is no small thing when an operator has thousands of inputs.
     return _plans.put(key, planned, plan.held_bytes + 512 * len(layouts))
+
+
+def tensor_function(op: Operator, otherwise: Callable[..., Any]) -> Callable[..., Any]:
+    """A function of one tensor and the options, whose result PyTorch allocates.
+
+    With a plan at hand it runs no Python, which is slow to share between the two cores that run a
+    model's forward and backward passes. Without, it calls `otherwise(x, options, described)`.
+    """
+    return partial(reader.repeat, _plans.get, backend_of, op, otherwise)
 
 
 def settings(config: Config, choices: Mapping[str, Sequence[int]]) -> dict[str, int]:

@@ -14,9 +14,8 @@ from kernellab.backends.cuda.backend import backend_of
 from kernellab.backends.dtypes import as_dtype
 from kernellab.backends.layout import Layout, channels_last_order, dense
 from kernellab.backends.placement import as_array
-from kernellab.ops.dispatch import apply, plan_for
+from kernellab.ops.dispatch import apply, plan_for, tensor_function
 from kernellab.ops.interpolate import INTERPOLATE, parse, rules
-from kernellab.ops.native.arrays import reader
 from kernellab.torch.dispatcher import LIBRARY, Derivatives, define, is_watched
 
 _CHANNELS_LAST = {4: torch.channels_last, 5: torch.channels_last_3d}
@@ -59,8 +58,9 @@ def _direct(x: Tensor, options: rules.Options) -> Tensor:
     return _run(x, options)
 
 
-def _run(x: Tensor, options: rules.Options) -> Tensor:
-    described = reader.describe((x,), None)
+def _plan_and_run(
+    x: Tensor, options: rules.Options, described: tuple[bytes, int, int] | None
+) -> Tensor:
     if described is None:  # It is on the CPU, or its memory cannot be read as it is.
         shape, strides, _, _ = _result([_layout(x)], options)
         out = x.new_empty_strided(shape, strides)
@@ -90,7 +90,15 @@ def _result(inputs: Sequence[Layout], options: rules.Options, _out: Layout | Non
     return dense(result.shape, dtype, channels_last_order(len(shape)) if is_last else None)
 
 
+def _first_run(x: Tensor, options: rules.Options) -> Tensor:
+    """Replaces itself, so that an import builds no C++."""
+    global _run
+    _run = tensor_function(_DROP_IN, _plan_and_run)
+    return _run(x, options)
+
+
 _DROP_IN = replace(INTERPOLATE, result=_result)
+_run: Callable[[Tensor, rules.Options], Tensor] = _first_run
 
 
 def _suggests_channels_last(shape: Sequence[int], strides: Sequence[int]) -> bool:

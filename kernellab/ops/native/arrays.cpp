@@ -98,6 +98,27 @@ static py::Object layouts(PyObject* const* arguments) {
   return py::share(found);
 }
 
+// The key and the entry are those of dispatch.py's plan_for.
+static py::Object repeat(PyObject* const* arguments) {
+  PyObject *find = arguments[0], *backend_of = arguments[1], *op = arguments[2];
+  PyObject *otherwise = arguments[3], *x = arguments[4], *options = arguments[5];
+  const py::Object inputs = py::tuple({x});
+  PyObject* const operands[] = {inputs, py::kNone};
+  const py::Object described = describe(operands);
+  if (described == py::kNone) return py::call(otherwise, {x, options, described});
+  const py::Object backend = py::call(backend_of, {PyTuple_GetItem(described, 1)});
+  PyObject *signature = PyTuple_GetItem(described, 0), *stream = PyTuple_GetItem(described, 2);
+  const py::Object planned =
+      py::call(find, {py::tuple({op, backend, signature, py::kFalse, options, py::kNone})});
+  if (planned == py::kNone) return py::call(otherwise, {x, options, described});
+  PyObject* layout = PyTuple_GetItem(planned, 0);
+  const py::Object out(PyObject_CallMethodObjArgs(x, py::name("new_empty_strided"),
+                                                  PyTuple_GetItem(layout, 0),
+                                                  PyTuple_GetItem(layout, 1), nullptr));
+  py::call(PyTuple_GetItem(planned, 2), {stream, out, x});
+  return py::share(out);
+}
+
 static py::Object with_addresses(PyObject* const* arguments) {
   PyObject *parameters = arguments[0], *arrays = arguments[1];
   const Size nbytes = PyBytes_Size(parameters), count = PyTuple_Size(arrays);
@@ -115,3 +136,4 @@ EXPORT(describe)
 EXPORT(layouts)
 EXPORT(with_addresses)
 EXPORT(as_function)
+EXPORT(repeat)

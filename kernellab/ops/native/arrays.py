@@ -43,6 +43,8 @@ class _Reader:
     """A copy of a kernel's parameters that starts with the addresses of these arrays."""
     as_function: Callable[[Any], Callable[..., None]]
     """A planner's step on a GPU, as a function of the stream and the arrays."""
+    repeat: Callable[..., Any]
+    """What `dispatch.tensor_function` makes its function of."""
 
     def __getattr__(self, name: str) -> Any:
         """Builds the library when one of its functions is first wanted."""
