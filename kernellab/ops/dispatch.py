@@ -258,6 +258,8 @@ def whole_number(what: str, value: Any) -> int:
 def _freeze(config: Config) -> Hashable:
     if type(config) is not dict and not isinstance(config, Mapping):
         raise TypeError(f"config must be a dict of launch settings, not {config!r}")
+    if not config:
+        return None
     # By repr, since 64 and 64.0 are one key to a dict, and only the first is a valid setting.
     return tuple([(name, repr(value)) for name, value in config.items()])
 

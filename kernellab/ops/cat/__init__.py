@@ -28,4 +28,6 @@ def cat(
         raise TypeError(f"cat takes a list or tuple of arrays, not {type(arrays).__name__}")
     if not arrays:
         raise ValueError("cat needs at least one array")
-    return apply(_CAT, arrays, whole_number("dim", dim), out, backend, config, stream)
+    if type(dim) is not int:
+        dim = whole_number("dim", dim)
+    return apply(_CAT, arrays, dim, out, backend, config, stream)

@@ -22,6 +22,8 @@ struct Pieces {
 constexpr int kLineBytes = 64;
 // The C library aligns its stores, which took a quarter off long misaligned rows on an EPYC.
 constexpr int kLongRowBytes = 8192;
+// In a join of up to 2 MB, which asking ahead cannot help, it was also a tenth quicker from here.
+constexpr int kLongCachedRowBytes = 256;
 
 template <int kBytes> static inline void move(char* to, const char* from) {
   // Asking ahead took a quarter off joins that miss the cache, on two generations of Xeon.
@@ -50,8 +52,8 @@ template <int kBytes> static void copy_rows_by(char* to, Size to_pitch, const ch
 }
 
 static void copy_rows(char* to, Size to_pitch, const char* from, Size from_pitch, Size rows,
-                      Size width) {
-  if (width >= kLongRowBytes) {
+                      Size width, bool is_cached) {
+  if (width >= (is_cached ? kLongCachedRowBytes : kLongRowBytes)) {
     for (; rows > 0; --rows, to += to_pitch, from += from_pitch) __builtin_memcpy(to, from, width);
     return;
   }
@@ -80,6 +82,7 @@ static Size first_piece_past(const Piece* pieces, Size count, Size column) {
 void rows(void* out, const Addresses inputs, const Pieces pieces, Size piece_count, Size height,
           Size out_pitch, Size tile_rows, Size tile_width, Size tiles_across, Size tiles,
           Size tiles_per_thread) {
+  const bool is_cached = tiles * tile_rows * tile_width <= 2 << 20;
   kl::parallel_for(tiles, tiles_per_thread, [&](Size begin, Size end) {
     Size top = begin / tiles_across * tile_rows, across = begin % tiles_across;
     for (Size tile = begin; tile < end; ++tile, ++across) {
@@ -93,7 +96,7 @@ void rows(void* out, const Addresses inputs, const Pieces pieces, Size piece_cou
         const Size skipped = left > piece.start ? left - piece.start : 0;
         copy_rows((char*)out + top * out_pitch + piece.start + skipped, out_pitch,
                   inputs.of[number] + top * piece.pitch + skipped, piece.pitch, row_count,
-                  least(piece.width, right - piece.start) - skipped);
+                  least(piece.width, right - piece.start) - skipped, is_cached);
       }
     }
   });
