@@ -69,10 +69,19 @@ class Executor:
         key = key_of(outline, usable)
         plan = self.plans.get(key) or self.plans.put(key, self._plan(outline, usable))
         result = self.execute(plan, outline, usable)
-        for position in self.lab.inplace:
-            if (changed := join(outline, iter(usable))[position]) is not inputs[position]:
-                inputs[position].copy_(changed)
+        for given, changed in zip(
+            *[self._updated(outline, x) for x in (tensors, usable)], strict=True
+        ):
+            if changed is not given:
+                given.copy_(changed)
         return result
+
+    def _updated(self, outline: list[Any], tensors: Sequence[Tensor]) -> list[Tensor]:
+        """Those of the tensors that the variant changes in place."""
+        inputs = join(outline, iter(tensors))
+        updated: list[Tensor] = []
+        split([inputs[position] for position in self.lab.inplace], updated)
+        return updated
 
     def refuse_tracking(self, tensors: Sequence[Tensor]) -> None:
         if self.lab.inplace and is_tracked(tensors):
@@ -83,9 +92,7 @@ class Executor:
         outputs = [_empty(form, device) for form in plan.outputs]
         if self.lab.inplace:
             self.refuse_tracking(tensors)
-            inputs = join(outline, iter(tensors))
-            for position in self.lab.inplace:
-                torch.autograd.graph.increment_version(inputs[position])
+            torch.autograd.graph.increment_version(self._updated(outline, tensors))
         if plan.replay is None:
             self._call_variant(plan, outputs, outline, tensors)
         else:

@@ -19,6 +19,7 @@ from kernellab.harness.lab import Lab
 from kernellab.harness.lab.loading import Target, load
 from kernellab.harness.lab.mistakes import LabError
 from kernellab.harness.lab.selection import Selection
+from kernellab.harness.measure.nesting import arrays_in
 from kernellab.torch.arguments import is_tracked, join, key_of, split
 from kernellab.torch.dispatcher import Derivatives, are_watched, define
 from kernellab.torch.execution import Executor
@@ -83,12 +84,14 @@ def _register(executor: Executor, gradient: _Gradient) -> Callable[..., Any]:
 
     def describe(*inputs: Any) -> Any:
         tensors: list[Tensor] = []
-        split(inputs, tensors)
+        outline = split(inputs, tensors)
         executor.refuse_tracking(tensors)
         device = tensors[0].device
+        # The outputs may take their strides from the inputs, as the variant gets them.
+        usable = (x if executor.takes_strides else x.contiguous() for x in tensors)
         outputs = [
             torch.empty_strided(shape, strides, dtype=dtype, device=device)
-            for shape, strides, dtype in signature.outputs(inputs)
+            for shape, strides, dtype in signature.outputs(join(outline, usable))
         ]
         return outputs[0] if len(outputs) == 1 else tuple(outputs) or None
 
@@ -152,8 +155,22 @@ class _Gradient:
         count = len(saved) - self.takes_outputs * self.signature.output_count
         floating = itertools.compress(grads, self.signature.is_float)
         given = self.backward(*floating, *join(outline, iter(saved)), *saved[count:])
-        gradients = iter(given if isinstance(given, tuple | list) else [given])
-        return [next(gradients, None) if x.is_floating_point() else None for x in saved[:count]]
+        return self._assign(
+            given if isinstance(given, tuple | list) else [given], outline, saved[:count]
+        )
+
+    def _assign(
+        self, given: Sequence[Any], outline: Sequence[Any], tensors: Sequence[Tensor]
+    ) -> list[Tensor | None]:
+        """Surplus gradients are those of optional tensors that this call left out."""
+        has_surplus = len(given) > sum(x.is_floating_point() for x in tensors)
+        remaining, gradients = iter(given), []
+        for value, kind in zip(join(outline, iter(tensors)), self.signature.types, strict=False):
+            if value is None and kind == "Tensor?" and has_surplus:
+                next(remaining, None)
+            for x in arrays_in(value, Tensor):
+                gradients.append(next(remaining, None) if x.is_floating_point() else None)
+        return gradients
 
 
 class _Node(Derivatives):

@@ -7,7 +7,7 @@ import inspect
 import keyword
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from itertools import combinations
+from itertools import combinations, zip_longest
 from numbers import Integral, Real
 from typing import Any
 
@@ -18,10 +18,12 @@ from torch._guards import active_fake_mode
 from torch.utils._pytree import tree_map_only
 
 from kernellab.backends.dtypes import as_dtype
+from kernellab.backends.layout import Shape
 from kernellab.harness.lab import Lab, Parameters
 from kernellab.harness.lab.mistakes import LabError, blame
 from kernellab.harness.measure import tensors
 from kernellab.harness.measure.cases import Case
+from kernellab.harness.measure.nesting import arrays_in
 
 Form = tuple[Sequence[int], Sequence[int], torch.dtype]
 """A tensor's shape, strides and dtype."""
@@ -41,13 +43,16 @@ class Signature:
     def __init__(self, lab: Lab) -> None:
         self._lab = lab
         cases = [Case(lab, parameters, 0) for parameters in _examples(lab)]
-        example = cases[-1]
+        example = max(cases, key=lambda case: sum(x.size for x in arrays_in(case.inputs)))
         self._has_tensors = example.has_tensors
         self.output_count = len(example.outputs)
-        self.is_float = [torch_dtype(out.dtype).is_floating_point for out in example.outputs]
-        """For each output."""
         if len({(len(case.inputs), len(case.outputs)) for case in cases}) > 1:
             raise LabError(f"an operator cannot vary its number of arrays, as {lab.name} does")
+        self.is_float = [
+            any(torch_dtype(out.dtype).is_floating_point for out in column)
+            for column in zip(*[case.outputs for case in cases], strict=True)
+        ]
+        """For each output."""
         self.names = self._names(len(example.inputs))
         columns = zip(*[case.inputs for case in cases], strict=True)
         self.types = [self._type(*pair) for pair in zip(self.names, columns, strict=True)]
@@ -56,13 +61,7 @@ class Signature:
             raise LabError(
                 f"{lab.name} has no array among its inputs, to tell an operator's device"
             )
-        self._twins = [
-            (first, second)
-            for first, second in combinations(range(len(self.types)), 2)
-            if self.types[first] == self.types[second] == "Tensor"
-            if all(case.inputs[first].shape == case.inputs[second].shape for case in cases)
-        ]
-        """Pairs of inputs that have one shape in every check."""
+        self._checked_shapes = [[getattr(x, "shape", None) for x in case.inputs] for case in cases]
         inputs = tensors.to_tensors(example.inputs)
         shapes = [out.shape for out in example.outputs]
         if self._shapes(inputs) != shapes:
@@ -73,8 +72,10 @@ class Signature:
         self.is_shaped_by_floats = True
         """Whether a float, as a scale factor would, changes the outputs' shapes."""
         with contextlib.suppress(LabError):
-            changed = tree_map_only(float, lambda value: 2 * value + 1, inputs)
-            self.is_shaped_by_floats = "float?" in self.types or self._shapes(changed) != shapes
+            self.is_shaped_by_floats = "float?" in self.types or any(
+                self._shapes(tree_map_only(float, change, inputs)) != shapes
+                for change in (lambda value: 2 * value + 1, lambda value: value / 16)
+            )
 
     def schema(self) -> str:
         declared = [
@@ -120,14 +121,14 @@ class Signature:
 
     def refuse_broadcasting(self, inputs: Sequence[Any]) -> None:
         """A reference broadcasts by itself, where an unchecked kernel would read past the end."""
-        for first, second in self._twins:
+        places = [n for n, x in enumerate(inputs) if isinstance(x, Tensor)]
+        for first, second in combinations(places, 2):
             shapes = tuple(inputs[first].shape), tuple(inputs[second].shape)
-            lengths = zip(*map(reversed, shapes), strict=False)
-            can_broadcast = all(m == n or 1 in (m, n) for m, n in lengths)
-            if can_broadcast and inputs[first].numel() != inputs[second].numel():
+            checked = [(check[first], check[second]) for check in self._checked_shapes]
+            if _is_new_broadcast(shapes, [pair for pair in checked if None not in pair]):
                 raise ValueError(
                     f"{self.names[first]} is {shapes[0]} and {self.names[second]} is {shapes[1]}, "
-                    f"but they have one shape in all of {self._lab.name}'s checks. Expand the "
+                    f"but none of {self._lab.name}'s checks broadcasts them so. Expand the "
                     "smaller, or add a check like this call"
                 )
 
@@ -159,6 +160,22 @@ def _examples(lab: Lab) -> Sequence[Parameters]:
     if not lab.checks:
         raise LabError(f"{lab.name} needs checks=, from which an operator learns its arguments")
     return lab.checks
+
+
+def _is_new_broadcast(shapes: Sequence[Shape], checked: Sequence[Sequence[Shape]]) -> bool:
+    """Whether two shapes broadcast along an axis on which every checked pair of them agrees."""
+    if not all(m == n or 1 in (m, n) for m, n in zip(*map(reversed, shapes), strict=False)):
+        return False
+    new = _unequal_axes(shapes).difference(*map(_unequal_axes, checked))
+    if any(first != second for first, second in checked):
+        new &= set(range(min(map(len, shapes))))  # The longer may have any leading axes.
+    return bool(checked and new)
+
+
+def _unequal_axes(shapes: Sequence[Shape]) -> set[int]:
+    """Counted from the last."""
+    lengths = zip_longest(*map(reversed, shapes), fillvalue=1)
+    return {axis for axis, (m, n) in enumerate(lengths) if m != n}
 
 
 def _type_of(value: Any) -> str:

@@ -27,8 +27,9 @@ def product(out, x, y, a):
         PRODUCT.launch(out, x, y, a, x.size, grid=-(-x.size // 64), block=64)
 
 
-def lab_of(reference, variant, inputs, name="product", **rest):
-    lab = kl.Lab(name, inputs=inputs, reference=reference, checks=[dict(n=3)], **rest)
+def lab_of(reference, variant, inputs, name="product", sizes=(3,), **rest):
+    checks = [dict(n=n) for n in sizes]
+    lab = kl.Lab(name, inputs=inputs, reference=reference, checks=checks, **rest)
     for backend in ("cpu", "cuda"):
         lab.variant(backend=backend, name=backend)(variant)
     return lab
@@ -92,8 +93,18 @@ def test_a_kernel_that_takes_strides_gets_them(randn, takes_strides, strides):
 
 
 def test_broadcasting_that_no_check_covers_is_refused(op):
-    with pytest.raises(ValueError, match=r"x is \(2, 3\) and y is \(3,\), but they have one shape"):
+    with pytest.raises(ValueError, match=r"x is \(2, 3\) and y is \(3,\), but none of product's"):
         op(torch.ones(2, 3), torch.ones(3), 1.0)
+
+
+def test_a_weight_for_each_column_must_be_as_long_as_a_row():
+    def inputs(rng, n):
+        return torch.randn(2, n), torch.randn(n)
+
+    op = from_lab(lab_of(torch.mul, lambda out, x, weight: product(out, x, weight, 1), inputs))
+    assert op(torch.ones(4, 5, 6), torch.ones(6)).sum() == 120
+    with pytest.raises(ValueError, match=r"x is \(2, 6\) and weight is \(1,\)"):
+        op(torch.ones(2, 6), torch.ones(1))
 
 
 def test_a_float_may_decide_the_size_of_the_result():
@@ -102,6 +113,39 @@ def test_a_float_may_decide_the_size_of_the_result():
 
     op = from_lab(lab_of(reference, lambda out, x, scale: out.fill(1), tensors(1, 2.0)))
     assert [len(op(torch.ones(4), scale)) for scale in (0.5, 1.5)] == [2, 6]
+
+
+def test_a_fraction_decides_the_size_though_the_checks_keep_everything_or_nothing():
+    def reference(x, kept):
+        return x[: int(kept * len(x))].clone()
+
+    lab = lab_of(reference, lambda out, x, kept: out.fill(1), tensors(1, 1.0), sizes=(3, 0))
+    op = from_lab(lab)
+    assert [len(op(torch.ones(8), kept)) for kept in (1.0, 0.25, 0.5)] == [8, 2, 4]
+
+
+def test_traced_outputs_have_the_strides_of_real_ones(randn):
+    def square(out, x):
+        product(out, x, x, 1.0)
+
+    op = from_lab(lab_of(torch.square, square, tensors(1), outputs=torch.empty_like))
+    torch.library.opcheck(op, (randn(3, 4).T,), test_utils="test_faketensor")
+
+
+@pytest.mark.parametrize("keeps_its_place", [True, False])
+def test_a_tensor_that_is_left_out_does_not_shift_the_gradients(keeps_its_place):
+    def inputs(rng, n):
+        return torch.randn(n), torch.randn(n) if n > 3 else None, torch.randn(n)
+
+    def backward(grad, x, bias, y):
+        return grad * y, *[grad] * keeps_its_place, grad * x
+
+    def variant(out, x, bias, y):
+        product(out, x, y, 1.0)
+
+    op = from_lab(lab_of(lambda x, _, y: x * y, variant, inputs, sizes=(3, 4)), backward=backward)
+    x, y = torch.randn(3), torch.randn(3, requires_grad=True)
+    torch.testing.assert_close(torch.autograd.grad(op(x, None, y).sum(), y), (x,))
 
 
 def test_it_passes_opcheck(op, randn):
@@ -199,6 +243,22 @@ def test_an_update_in_place(randn):
     with pytest.raises(RuntimeError, match="works in place"):
         op(x, y)
     assert torch.equal(x, y)
+
+
+def test_a_list_is_updated_in_place(randn):
+    def inputs(rng, n):
+        return [torch.randn(n), torch.randn(n)]
+
+    def variant(parts):
+        for x in parts:
+            product(x, x, x, 1.0)
+
+    op = from_lab(lab_of(lambda parts: [x * x for x in parts], variant, inputs, inplace=[0]))
+    for _ in range(CALLS):
+        parts = [randn(4), randn(8)[::2]]
+        expected = [x * x for x in parts]
+        op(parts)
+        torch.testing.assert_close(parts, expected)
 
 
 def test_the_last_variant_that_applies_runs_at_its_tuned_config(tmp_path):
