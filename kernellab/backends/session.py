@@ -31,6 +31,8 @@ class Session:
     """The same, for scratch that is `zeroed`."""
     trace: list[tuple[Launch, Stream, Sequence[Any]] | None] | None = None
     """If a list, it gets each call of a user's kernel, and None for other work on GPU memory."""
+    is_repeat: bool = False
+    """The same launches have just been checked, so the emulator skips their debug builds."""
 
 
 class _Current(threading.local):

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any
 
-from kernellab.backends import nvrtc
+from kernellab.backends import nvrtc, session
 from kernellab.backends.base import Backend, Program, Stream, Unit
 from kernellab.backends.emulator import build, profile, runtime
 from kernellab.backends.emulator.findings import Diagnosis
@@ -52,7 +52,8 @@ class EmulatedProgram(nvrtc.PtxProgram):
             outcome, regions = execute(self.module, recorder.mode())
             recorder.add(launch, self.module, regions, outcome)
             return
-        if self.debug_module:
+        is_repeat = session.current.session and session.current.session.is_repeat
+        if not is_repeat and self.debug_module:
             execute(self.debug_module, _REHEARSAL)
         execute(self.module, Mode())
 

@@ -22,12 +22,11 @@ from kernellab.harness.measure.accuracy import (
     is_float,
     is_inexact,
 )
-from kernellab.harness.measure.buffers import POISON
 from kernellab.harness.measure.cases import Case, Piece, widen
 from kernellab.harness.measure.jobs import Job, died
 from kernellab.harness.measure.judge import Judge, Reader, sample, typical
 from kernellab.harness.measure.nesting import arrays_in
-from kernellab.harness.process.guards import WorkerDied, if_it_dies, is_retiring, silenced
+from kernellab.harness.process.guards import WorkerDied, if_it_dies, is_retiring
 from kernellab.harness.records import Outcome, Status, Trial
 
 _MAX_ELEMENTS = 1 << 20
@@ -50,11 +49,11 @@ def try_hard_inputs(
         if hard.kind in failed or is_retiring():
             continue
         warned = partial(_warned, outcome, variant.name, hard.kind, hard.story)
-        with if_it_dies(partial(_on_death, warned, job.timeout_s)), silenced():
+        with if_it_dies(partial(_on_death, warned, job.timeout_s)):
             try:
                 if not hard.case.admits(variant):
                     continue
-                found = job.load(hard).check(variant, config, [POISON])
+                found = job.load(hard).check(variant, config, is_repeat=True)
             except LabError:  # A function of the lab refuses these inputs.
                 continue
         # A variant that raises has refused them too.

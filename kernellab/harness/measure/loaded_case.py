@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from contextlib import nullcontext
 from dataclasses import replace
 from functools import cached_property, partial
@@ -102,16 +102,18 @@ class LoadedCase:
         for buffer in self._restored:
             buffer.restore()
 
-    def check(self, variant: Variant, config: Config, poisons: Sequence[int] = _POISONS) -> Outcome:
-        """The one check of every command: run a config on each poison, and judge all it did."""
+    def check(self, variant: Variant, config: Config, *, is_repeat: bool = False) -> Outcome:
+        """The one check of every command: run a config on each poison, and judge all it did.
+
+        A repeat, on other values, needs only the first poison.
+        """
         pristine = self._pristine_digests
-        for poison in poisons:
+        for poison in _POISONS[:1] if is_repeat else _POISONS:
             scratch: list[tuple[Buffer, HostArray]] = []
             self.reset(poison)
             allocate = partial(self._allocate_scratch, scratch, poison)
             try:
-                with nullcontext() if poison == POISON else silenced():
-                    launches = self.run(variant, config, allocate)
+                launches = self.run(variant, config, allocate, is_repeat or poison != POISON)
             except (Exception, SystemExit) as error:
                 return self._with_hint(self.recover(error, variant.function), error)
             outcome = self._inspect(variant, poison, pristine, scratch)
@@ -130,11 +132,16 @@ class LoadedCase:
             buffer.poison(poison)
 
     def run(
-        self, variant: Variant, config: Config, allocate: Callable[[Layout], Array] | None = None
+        self,
+        variant: Variant,
+        config: Config,
+        allocate: Callable[[Layout], Array] | None = None,
+        is_repeat: bool = False,
     ) -> list[Launch]:
-        """One call, waited for and not judged."""
+        """One call, waited for and not judged. A repeat prints nothing."""
         launches: list[Launch] = []
-        with activate(Session(self.backend, launches, allocate)), timeout(self.timeout_s):
+        session = Session(self.backend, launches, allocate, is_repeat=is_repeat)
+        with activate(session), timeout(self.timeout_s), silenced() if is_repeat else nullcontext():
             variant.function(*self.outputs, *self.inputs, **config)
             self.backend.synchronize()
         return launches

@@ -17,7 +17,8 @@ def map_arrays(function: Callable[[Any], Any], value: Any, kind: Any = ARRAYS) -
     """`value` with `function` applied to each array in it. What holds none is not copied."""
     if isinstance(value, kind):
         return function(value)
-    old = _members(value)
+    if not (old := _members(value)):
+        return value
     new = {key: map_arrays(function, member, kind) for key, member in old.items()}
     if all(new[key] is old[key] for key in old):
         return value
@@ -39,6 +40,8 @@ def arrays_in(value: Any, kind: Any = ARRAYS) -> list[Any]:
 
 
 def _members(value: Any) -> dict[Any, Any]:
+    if type(value) in (int, float, str, bool):
+        return {}
     if isinstance(value, list | tuple):
         return dict(enumerate(value))
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
