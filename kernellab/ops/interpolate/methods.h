@@ -88,19 +88,19 @@ inline int most_readers(Filter filter, const Resampling& axis) {
   return least(pixels_within(diameter_of(filter) * spread, 0, axis), axis.output_length);
 }
 
-// For uint8. An output's largest weight is beside its centre, or else on an edge of the input.
+// For uint8. An output's largest weight is on one of the two pixels beside its centre.
 inline int fraction_bits_of(Filter filter, const Resampling& axis) {
   if (axis.input_length == axis.output_length) return fraction_bits_for(1);
+  const double half = filter >= Filter::kSmoothLinear ? 0.5 : axis.half;
   return with_filter(filter, [&](auto constant) {
     double largest = 0;
     for (int output = 0; output < axis.output_length; ++output) {
       const Sources<constant.kValue, false> sources(axis, output);
-      const int below =
-          round_down(axis.ratio * (output + (filter >= Filter::kSmoothLinear ? 0.5 : axis.half)) -
-                     (filter >= Filter::kSmoothLinear ? 0.5 : axis.half));
-      for (int source = below; source <= below + 1; ++source)
-        largest =
-            most(largest, sources.weight(least(most(source, sources.first), sources.end - 1)));
+      const int below = round_down(axis.ratio * (output + half) - half);
+      for (int beside = below; beside <= below + 1; ++beside) {
+        const int source = least(most(beside, sources.first), sources.end - 1);
+        largest = most(largest, sources.weight(source));
+      }
     }
     return fraction_bits_for(largest);
   });

@@ -27,14 +27,15 @@ struct Walk {
   int rows, threads;
 };
 
-// For blend.cu.
+// For blend.cu. The target is cut into chunks of channels, tiles of pixels and strips of rows.
 struct Tiling : Resizing {
   Divisor chunks, tiles, strips, slices, planes, chunk_channels;
   Walk loads, stores;
-  Divisor piece_warps, piece_rows;
+  Divisor piece_warps, piece_rows;  // See flush.cuh.
   long long sheets;
   int channels, block_sheets, tile_sheets, tile_rows, tile_pixels;
-  int pixel_alignment, band_rows;
+  int pixel_alignment;  // Staged pixels start and end on multiples of this.
+  int band_rows;        // The most source rows of a band, and one of padding.
   // Where each table lies in shared memory, and how far apart the staged rows are, in bytes.
   int sheets_at, depth_weights_at, row_starts_at, row_weights_at, pixel_starts_at, pixel_weights_at;
   int staged_at, staged_pitch;

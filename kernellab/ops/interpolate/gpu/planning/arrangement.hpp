@@ -27,10 +27,10 @@ struct Arrangement {
     tile.pixels =
         min(round_up(tile.pixels, b.store / gcd(b.store, job.channels)), pixel.target_length);
     t.pixel_alignment = b.aligned_load() / gcd(b.aligned_load(), job.channels);
-    t.channels = job.channels, t.sheets = job.sheets(), t.slices = job.depth.target_length,
-    t.planes = job.planes;
-    t.chunk_channels = tile.channels, t.tile_pixels = tile.pixels, t.tile_rows = tile.rows,
-    t.tile_sheets = tile.sheets;
+    t.channels = job.channels, t.sheets = job.sheets();
+    t.slices = job.depth.target_length, t.planes = job.planes;
+    t.chunk_channels = tile.channels, t.tile_pixels = tile.pixels;
+    t.tile_rows = tile.rows, t.tile_sheets = tile.sheets;
     t.block_sheets = tile.sheets * evenly(ceil_div(t.sheets, tile.sheets), tile.tiles);
     t.chunks = ceil_div(job.channels, tile.channels);
     t.tiles = ceil_div(pixel.target_length, tile.pixels);
@@ -81,8 +81,8 @@ struct Arrangement {
   void add_buffer(const Problem& job, const TileShape& tile) {
     const Strides& s = job.target;
     const Size row_bytes = tile.pixels * job.channels * job.itemsize, rows = job.row.target_length;
-    const Size sheet = rows * job.pixel.target_length * job.channels,
-               plane = sheet * t.slices.value;
+    const Size sheet = rows * job.pixel.target_length * job.channels;
+    const Size plane = sheet * t.slices.value;
     t.joins_rows = t.tiles.value == 1 && (rows == 1 || s.row * job.itemsize == row_bytes);
     t.joins_sheets = t.joins_rows && t.strips.value == 1 && (!s.depth || s.depth == sheet) &&
                      (!s.plane || s.plane == plane) && (!s.batch || s.batch == plane * job.planes);

@@ -11,7 +11,8 @@ inline Size run_for(const Problem& job, const Build& b) {
     return job.row.taps > 2 && job.is_narrow() ? 16 : 4;
   }
   if (job.row.is_copied() && !job.has_depth()) return job.selects && !b.buffers ? 8 : 20;
-  if (!b.slides) return b.buffers ? (job.selects ? 8 : 16) : job.selects || job.has_depth() ? 4 : 8;
+  if (!b.slides && b.buffers) return job.selects ? 8 : 16;
+  if (!b.slides) return job.selects || job.has_depth() ? 4 : 8;
   // A result that mostly stays in L2 can be written faster than short runs would allow.
   if (job.selects)
     return (job.is_narrow() || b.buffers ? 8 : 4) * (job.bytes() < 128 << 20 ? 2 : 1);
@@ -94,6 +95,25 @@ inline Size resident_blocks(const Problem& job, const Build& b) {
   return has_many_taps && !b.has_bands() && b.stores * b.store > 2 ? 3 : 4;
 }
 
+inline void set_macros(Macros& macros, const Problem& job, const Build& b, bool buffers) {
+  const auto known = [](Size count, Size most) { return count <= most ? count : 0; };
+  const Size max_depth_taps = job.is_narrow() && (b.stages || !b.slides) ? 4 : 2;
+  const Size max_pixel_taps = job.is_small() ? diameter_of(job.filter) : b.slides ? 4 : 8;
+  const bool has_dense_pixels = b.stages || job.source.pixel == job.channels;
+  macros.set("SLIDES", b.slides).set("STAGES", b.stages).set("BANDS", b.has_bands());
+  macros.set("COPIES_ROWS", job.row.is_copied() && !b.stages && !job.is_fixed_point());
+  macros.set("BUFFERS", buffers).set("HAS_DEPTH", job.has_depth());
+  macros.set("DEPTH_TAPS", known(job.depth.taps, max_depth_taps));
+  macros.set("ROW_TAPS", b.has_bands() ? 0 : known(job.row.taps, 4));
+  macros.set("PIXEL_TAPS", known(job.pixel.taps, max_pixel_taps));
+  macros.set("CHANNELS", has_dense_pixels ? known(job.channels, 4) : 0);
+  macros.set("LOAD", b.load).set("LOADS", b.loads).set("LOAD_ROWS", b.load_rows);
+  macros.set("RAGGED", b.is_ragged).set_text("LOAD_WITH", b.reads_once ? "__ldcs" : "__ldg");
+  macros.set("STORE", b.store).set("STORES", b.stores).set("GATHER", b.gather);
+  macros.set("ROWS", b.rows).set("MIN_BLOCKS", resident_blocks(job, b));
+}
+
+// Without a stage it adds in the same order, more slowly, and any tile of one target fits.
 inline void plan_blend(const Problem& job, bool may_stage = true) {
   const Build b = choose_build(job, may_stage);
   TileShape tile = choose_tile(job, b);
@@ -116,33 +136,11 @@ inline void plan_blend(const Problem& job, bool may_stage = true) {
     tile.tiles /= 2;
   if (tile.tiles > 1) chosen = Arrangement(job, b, tile);
 
-  const auto known = [](Size taps, Size most) { return taps <= most ? taps : 0; };
-  const bool has_few_channels = job.channels <= 4 && (b.stages || job.source.pixel == job.channels);
   Launch launch("blend.cu");
-  launch.grid_x = chosen.blocks, launch.block_x = chosen.threads,
+  launch.grid_x = chosen.blocks;
+  launch.block_x = chosen.threads;
   launch.shared = chosen.shared.bytes;
-  launch.macros.set("SLIDES", b.slides).set("STAGES", b.stages).set("BANDS", b.has_bands());
-  launch.macros.set("COPIES_ROWS",
-                    job.row.is_copied() && !b.slides && !b.stages && !job.is_fixed_point());
-  launch.macros.set("BUFFERS", chosen.buffers).set("HAS_DEPTH", job.has_depth());
-  launch.macros
-      .set("DEPTH_TAPS", known(job.depth.taps, job.is_narrow() && (b.stages || !b.slides) ? 4 : 2))
-      .set("ROW_TAPS", b.has_bands() ? 0 : known(job.row.taps, 4));
-  launch.macros
-      .set("PIXEL_TAPS", known(job.pixel.taps, job.is_small() ? diameter_of(job.filter)
-                                               : b.slides     ? 4
-                                                              : 8))
-      .set("CHANNELS", has_few_channels ? job.channels : 0);
-  launch.macros.set("RAGGED", b.is_ragged)
-      .set("LOAD", b.load)
-      .set("LOADS", b.loads)
-      .set("LOAD_ROWS", b.load_rows);
-  launch.macros.set("STORE", b.store)
-      .set("STORES", b.stores)
-      .set("GATHER", b.gather)
-      .set("ROWS", b.rows);
-  launch.macros.set("MIN_BLOCKS", resident_blocks(job, b))
-      .set_text("LOAD_WITH", b.reads_once ? "__ldcs" : "__ldg");
+  set_macros(launch.macros, job, b, chosen.buffers);
   launch.fields.set_struct("t", chosen.t);
   job.add(launch);
 }

@@ -63,7 +63,7 @@ inline void choose_loads(Build& b, const Problem& job) {
   b.load = job.source_pack(min(widest(job, "load_bytes"), 4));
   // A tile may take only some of the channels.
   if (job.channels > kManyChannels) b.load = gcd(b.load, job.channels);
-  if (job.is_small() && !b.has_wide_pixels) b.load = 1;
+  if (job.is_small() && !b.has_wide_pixels && !job.config.get("load_bytes", 0)) b.load = 1;
   const Size ragged = job.is_narrow() ? 2 : 4, pixels = job.pixel.source_length;
   const bool is_dense = job.has_dense_rows(job.source, pixels) && pixels * job.channels >= ragged;
   if (b.has_bands() && b.load == 1 && is_dense) b.is_ragged = true, b.load = ragged;
