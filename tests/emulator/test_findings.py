@@ -75,6 +75,20 @@ while (!flags[0]) {}
 __threadfence();
 out[3] = out[0];  // here"""
 COUNTER = "atomicAdd(out, 1);  // here"
+TOTAL = """
+__shared__ int total;
+if (t == 0) total = 0;
+__syncthreads();
+atomicAdd(&total, x[t]);
+__syncthreads();  // added
+if (t == 63) out[0] = total;  // here"""
+TICKET = """
+if (t) return;
+RESULT;
+__threadfence();
+int ticket = atomicAdd(out, 1);
+__threadfence();
+if (ticket == gridDim.x - 1) out[9] = out[1];  // here"""
 SWAP_LOOP = """
 int seen = *out, guess;
 do { guess = seen; seen = atomicCAS(out, guess, guess + 1); } while (seen != guess);
@@ -125,6 +139,11 @@ BUGS = [
     (HAND_OVER, 2, "ld.acquire", "ld.relaxed", "race", "no acquire"),
     (TWO_FLAGS, 2, "while (!flags[0])", "while (!flags[1])", "race", "out[0]"),
     (COUNTER, 2, "atomicAdd", "atomicAdd_block", "race", "block scope"),
+    (TOTAL, 1, "__syncthreads();  // added", "__syncwarp();", "race", "atomically updates"),
+    *(
+        (TICKET.replace("RESULT", result), 3, "ticket ==", "blockIdx.x ==", "race", "out[1]")
+        for result in ("out[1 + blockIdx.x] = x[5]", "atomicAdd(out + 1, x[5])")
+    ),
     (SWAP_LOOP, 2, "] = guess", "] = *out", "race", "atomically updates"),
     (NAMED, 1, "bar.sync 1, 64", "bar.sync 1, 96", "barrier deadlock", "96 threads"),
     (

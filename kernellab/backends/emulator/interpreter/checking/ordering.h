@@ -69,6 +69,7 @@ using Flags = std::unordered_map<const char*, Flag>;
 struct Semantics {
   bool is_strong = false, is_volatile = false, acquires = false, releases = false;
   Reach reach = Reach::DEVICE;
+  bool is_blind = false;  // An atomic whose result is dropped, so its thread learns nothing.
 };
 
 void absorb(Known& into, const Known& from, u64 block);

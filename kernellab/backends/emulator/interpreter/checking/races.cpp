@@ -133,7 +133,8 @@ bool is_excused(const Touch& touch, Event earlier, Operation operation, const To
   }
   // A flag or counter, which a thread that has seen its last value may read or reset plainly.
   if (!(earlier & STRONG) || now & STRONG) return false;
-  for (Event later : {touches->strong_write, touches->reads[0], touches->reads[1]})
+  Event seeing_write = touches->unseen_write ? 0 : touches->strong_write;
+  for (Event later : {seeing_write, touches->reads[0], touches->reads[1]})
     if (later & STRONG && later != earlier && time_of(later) >= time_of(earlier) &&
         (later == touches->strong_write || operation != Operation::READ) && touch.follows(later))
       return true;
@@ -215,7 +216,10 @@ Mask track_each(const Request& request, const Window& window, Mask lanes, const 
         return !is_settled(earlier) && judge({request, window, lane}, earlier, kind, touches, own);
       };
       bool is_unanimous = check(write, Operation::WRITE);
-      if (touches) check(touches->strong_write, Operation::WRITE);
+      if (touches) {
+        check(touches->strong_write, Operation::WRITE);
+        if (!is_strong) check(touches->unseen_write, Operation::WRITE);
+      }
       if (is_read) {
         if ((write & ~ASYNCHRONOUS) < stale && touches->strong_write < stale)
           unwritten |= lane_bit(lane);
@@ -229,6 +233,10 @@ Mask track_each(const Request& request, const Window& window, Mask lanes, const 
         block.last_flag = {now, touches->strong_write};
       if (is_read) continue;
       if (is_strong) {
+        Event& unseen = touches->unseen_write;
+        if (!request.semantics.is_blind) unseen = 0;
+        else if (unseen <= stale || Touch{request, window, lane}.follows(unseen))
+          unseen = touches->strong_write;
         touches->strong_write = now;
       } else {
         write = now | (is_unanimous ? UNANIMOUS : 0);

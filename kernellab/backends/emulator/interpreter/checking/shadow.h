@@ -9,6 +9,7 @@ namespace ptx {
 
 struct Touches {
   Event strong_write;
+  Event unseen_write;  // An earlier strong write, if only blind atomics have come since.
   Event reads[2];  // The first since the last write, and the latest.
 };
 

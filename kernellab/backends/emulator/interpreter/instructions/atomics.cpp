@@ -1,4 +1,6 @@
 // Atomics, reductions and fences.
+#include <algorithm>
+
 #include "../loading/decoding.h"
 #include "../running/memory.h"
 #include "updates.h"
@@ -51,9 +53,21 @@ void run_atomic(Step& step) {
     report_use(step, found, "updates it in place");
 }
 
+bool is_result_used(const Decoding& decoding) {
+  auto is_result = [&](const Term& term) {
+    return term.kind == Term::NAME &&
+           std::ranges::count(decoding.syntax->operands[0].terms, term.name, &Term::name);
+  };
+  for (const StatementSyntax& other : decoding.function.syntax->statements)
+    for (const OperandSyntax& operand : other.operands)
+      if (&other != decoding.syntax && std::ranges::any_of(operand.terms, is_result)) return true;
+  return false;
+}
+
 void decode_atomic(Statement& s) {
   bool returns = s.opcode() == "atom";
   Space space = s.take_space();
+  bool asks_to_acquire = s.has("acquire") || s.has("acq_rel");
   Semantics semantics = take_semantics(s, true);
   semantics.acquires &= returns;
   take_cache_hints(s), s.take("noftz");
@@ -68,6 +82,7 @@ void decode_atomic(Statement& s) {
   s.read_address(returns, space);
   s.read(returns + 1, type);
   if (change == Update::CAS) s.read(returns + 2, type);
+  semantics.is_blind = !returns || !(asks_to_acquire || is_result_used(s.decoding));
   Atomic atomic{{change, type, format_of(type)}, u8(count), returns, semantics};
   if (type.bits == 128) atomic.update.width = {64, false}, atomic.count = 2;
   s.emit([atomic](Step& step) { (void)atomic, run_atomic(step); }, Flow::CUSTOM);

@@ -195,7 +195,7 @@ Unset update(const Request& request, Change change) {
       std::memcpy(old, host, request.bytes);
       change(request.step, lane, host);
       machine->has_signalled |= std::memcmp(old, host, request.bytes) != 0;
-      acquire_flag(request, window, lane, lane_bit(lane));
+      if (!request.semantics.is_blind) acquire_flag(request, window, lane, lane_bit(lane));
       release_flag(request, window, lane, released);
     }
   });
