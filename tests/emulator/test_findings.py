@@ -9,6 +9,9 @@ import pytest
 from kernellab.backends.emulator.findings import FindingError
 
 HELPERS = r"""
+#line 1 "library.h"
+__device__ __forceinline__ void put(int* to, int value) { *to = value; }
+#line 5 "kernel.cu"
 #define PTX(text, ...) asm volatile(text :: __VA_ARGS__ : "memory")
 __device__ unsigned address(const void* slot) { return __cvta_generic_to_shared(slot); }
 __device__ void copy(int* to, const int* from) {
@@ -89,6 +92,11 @@ __threadfence();
 int ticket = atomicAdd(out, 1);
 __threadfence();
 if (ticket == gridDim.x - 1) out[9] = out[1];  // here"""
+INLINED = """
+__shared__ int box[64];
+put(box + t, t);  // here
+__syncthreads();
+put(box + 63 - t, t);"""
 SWAP_LOOP = """
 int seen = *out, guess;
 do { guess = seen; seen = atomicCAS(out, guess, guess + 1); } while (seen != guess);
@@ -144,6 +152,7 @@ BUGS = [
         (TICKET.replace("RESULT", result), 3, "ticket ==", "blockIdx.x ==", "race", "out[1]")
         for result in ("out[1 + blockIdx.x] = x[5]", "atomicAdd(out + 1, x[5])")
     ),
+    (INLINED, 1, "__syncthreads();", "", "race", "box"),
     (SWAP_LOOP, 2, "] = guess", "] = *out", "race", "atomically updates"),
     (NAMED, 1, "bar.sync 1, 64", "bar.sync 1, 96", "barrier deadlock", "96 threads"),
     (

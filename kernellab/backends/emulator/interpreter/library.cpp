@@ -134,6 +134,15 @@ KL_EXPORT const char* kl_lines(const Module* module, u32 site) {
     std::vector<Location> places;
     for (u32 at = syntax.location; at; at = places.back().caller)
       places.push_back(module->syntax.locations[at]);
+    // A debug build does not say where it inlined a library's code: at the user's line before it.
+    const auto* function = module->statements[module->sites[site].statement].function->syntax;
+    const auto* other = &syntax + 1;
+    while (module->syntax.is_debug && other != function->statements.data()) {
+      Location at = module->syntax.locations[(--other)->location];
+      if (at.file >= module->is_users_file.size() || !module->is_users_file[at.file]) continue;
+      places.push_back(at);
+      break;
+    }
     auto place = [](Location at) { return row({to_string(at.file), to_string(at.line)}); };
     statements.push_back(row({to_string(syntax.line), list(places, place)}));
   }
