@@ -56,6 +56,49 @@ def test_what_breaks_only_at_a_real_size_fails_and_can_be_repeated():
     ]
 
 
+@pytest.mark.parametrize("rows", [600_000, 1_200_000], ids=["negative", "positive"])
+def test_a_count_that_overflows_and_idles_blocks_is_found(rows):
+    source = """__global__ void flat(float* out, const float* x, int rows, int columns) {
+      const long long i = blockIdx.x * 256ll + threadIdx.x, count = COUNT(rows) * columns;
+      if (i < count) out[i] = x[i];
+    }"""
+    flat = kl.Kernel.from_source(source, "flat")
+    lab = copying(workloads=[dict(rows=rows, columns=4096)])
+
+    def launch(out, x, count="long", spare=1):
+        grid = spare * -(-x.size // 256)
+        flat.launch(out, x, *x.shape, grid=grid, block=256, defines={"COUNT": count})
+
+    lab.variant(name="right")(lambda out, x: launch(out, x))
+    lab.variant(name="wasteful")(lambda out, x: launch(out, x, spare=4))
+    lab.variant(name="int")(lambda out, x: launch(out, x, "int"))
+    (failure,) = kl.verify(lab, backend="emulator", workload=1, check=False, show=False).failures
+    assert failure.variant == "int"
+    assert "32-bit overflow" in failure.outcome.message
+
+
+def test_an_offset_that_only_some_indices_overflow_is_found():
+    source = """__global__ void pick(float* out, const float* x, const int* rows, int columns) {
+      out[blockIdx.x] = x[INDEX(rows[blockIdx.x]) * columns];
+    }"""
+    pick = kl.Kernel.from_source(source, "pick")
+    lab = copying(
+        lambda rng, rows, columns: (normal(rng, rows, columns), np.int32([0, rows - 1] + [1] * 98)),
+        lambda x, rows: x[rows, 0],
+        workloads=[dict(rows=600_000, columns=4096)],
+        outputs=lambda x, rows: np.empty(100, "f4"),
+    )
+
+    def launch(out, x, rows, index):
+        pick.launch(out, x, rows, x.shape[1], grid=100, block=1, defines={"INDEX": index})
+
+    lab.variant(name="right")(lambda out, x, rows: launch(out, x, rows, "long"))
+    lab.variant(name="int")(lambda out, x, rows: launch(out, x, rows, "int"))
+    (failure,) = kl.verify(lab, backend="emulator", workload=1, check=False, show=False).failures
+    assert failure.variant == "int"
+    assert "block 1 reads" in failure.outcome.message
+
+
 def test_a_workload_that_is_too_costly_is_named_and_fails_nothing():
     lab = copying(
         lambda rng, rows, columns: np.arange(rows * columns, dtype="f4").reshape(rows, -1),

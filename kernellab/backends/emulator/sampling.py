@@ -1,5 +1,6 @@
 """An emulator that runs a few blocks of each launch, for their addresses and not their results."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
@@ -16,7 +17,8 @@ from kernellab.backends.launch import Dim3, Launch
 from kernellab.backends.layout import HostArray, Layout
 from kernellab.errors import KernelFaultError, KernelTimeoutError
 
-_BLOCKS_BETWEEN = 3
+_BLOCKS_BETWEEN, _BLOCKS_BETWEEN_IF_GATHERING = 3, 255
+_GATHERING_BUDGET = 1_000_000
 _MAX_LAUNCHES_PER_KERNEL = 4
 _WRAP = 1 << 32
 _TRACING = Mode(
@@ -64,11 +66,20 @@ class _SampledProgram(EmulatedProgram):
         ]
         if backend.launches[self] > _MAX_LAUNCHES_PER_KERNEL:
             return
-        blocks = _choose(launch.geometry.grid, launch.geometry.cluster or self.entry.cluster)
+        grid, cluster = launch.geometry.grid, launch.geometry.cluster or self.entry.cluster
+        blocks = _choose(grid, cluster, _BLOCKS_BETWEEN)
         mode = Mode(blocks=blocks, instruction_budget=backend.instruction_budget)
+        counts = {array.size for _, array, _ in arrays if array.size >= _WRAP // 2}
         try:
             if any(array.nbytes > _WRAP for _, array, _ in arrays):
                 self._check_wrapping(launch, execute)
+            for count in counts:
+                self._check_count(launch, execute, count)
+            if counts and any(array.dtype.kind in "iu" for _, array, _ in arrays):
+                # Offsets made from indices are largest in no block in particular.
+                many = _choose(grid, cluster, _BLOCKS_BETWEEN_IF_GATHERING)
+                briefly = Mode(blocks=many, instruction_budget=_GATHERING_BUDGET, is_rehearsal=True)
+                execute(self.module, briefly)
             outcome, _ = execute(self.module, mode)
             backend.is_cut_short |= outcome.report["cut_short"]
         except KernelTimeoutError:  # It may wait for a block that was left out.
@@ -77,6 +88,26 @@ class _SampledProgram(EmulatedProgram):
             if not may_meet_gaps:
                 raise
             backend.is_cut_short = True
+
+    def _check_count(self, launch: Launch, execute: Execute, count: int) -> None:
+        """A count of elements that overflows idles the blocks from where its 32 bits lead."""
+
+        def is_idle(block: int) -> bool:
+            outcome, _ = execute(self.module, replace(_TRACING, blocks=[block]))
+            return not (outcome.trace.size or outcome.report["cut_short"])
+
+        last = math.prod(launch.geometry.grid) - 1
+        if not last or not is_idle(last):
+            return
+        for kept in (count % _WRAP, 0):
+            edge = (last + 1) * kept // count
+            first_idle = edge and edge + 1
+            if first_idle < last and is_idle(first_idle) and not (edge and is_idle(edge - 1)):
+                deed = "touches no memory, nor does the rest of its block, or the last block"
+                advice = f"An array has {count} elements: compute such a count in 64 bits."
+                found = dict(kind="32-bit overflow", actors=[(first_idle, 0, 0, deed)], bytes=0)
+                found |= dict(advice=advice, address=0)
+                raise Diagnosis(launch, self.module, [], found).error()
 
     def _check_wrapping(self, launch: Launch, execute: Execute) -> None:
         """An unsigned offset that wraps stays in bounds, but breaks the pattern of the grid."""
@@ -114,12 +145,12 @@ def _has_wrapped(region: Region, due: int, reached: int) -> bool:
     )
 
 
-def _choose(grid: Dim3, cluster: Sequence[int] | None) -> list[int]:
+def _choose(grid: Dim3, cluster: Sequence[int] | None, between: int) -> list[int]:
     """The last, whose offsets are likely the largest, then the first and some between."""
     x, y, z = cluster or (1, 1, 1)
     clusters = (grid[2] // z, grid[1] // y, grid[0] // x)
     last = clusters[0] * clusters[1] * clusters[2] - 1
-    steps = _BLOCKS_BETWEEN + 1
+    steps = between + 1
     numbers = dict.fromkeys([last, 0, *(last * step // steps for step in range(1, steps))])
     corners = (np.multiply(np.unravel_index(number, clusters), (z, y, x)) for number in numbers)
     return [int((k * grid[1] + j) * grid[0] + i) for k, j, i in corners]
