@@ -78,6 +78,7 @@ def test_the_command_shows_code_for_an_architecture_and_saves_it(tmp_path):
 def test_trouble_is_named(options, status, message):
     done = CliRunner().invoke(app, ["explain", LAB, *options])
     assert (done.exit_code, message in done.output) == (status, True)
+    assert "Traceback" not in done.output
 
 
 # A streaming read of 64 MB in float4s, which nothing holds back.

@@ -51,7 +51,10 @@ def choose_machines(wanted: Wanted) -> tuple[list[Machine], list[str]]:
             if wanted.named:
                 raise UnavailableError(f"the {name} back end does not work here: {error}") from None
             notes.append(f"Skipped {name}: {error}.")
-    architectures = dict.fromkeys(map(canonical_architecture, wanted.architectures))
+    try:
+        architectures = dict.fromkeys(map(canonical_architecture, wanted.architectures))
+    except ValueError as error:
+        raise UnavailableError(str(error)) from None
     if machines := [*found.values(), *map(_compiler, architectures)]:
         return machines, notes
     raise UnavailableError("\n".join(["no back end works here", *notes]))
