@@ -99,6 +99,13 @@ IDIOMS = {
         "",
         np.where(T < 50, 3 * T, -1),
     ),
+    "a masked tail goes through functions that branch": (
+        "float v[2]; for (int i = 0; i < 2; ++i) if (2 * t + i < 41) v[i] = 2 * t + i + 20;"
+        "for (int i = 0; i < 2; ++i) v[i] = tanhf(v[i]) + erff(v[i]) + (v[i] > 0 ? v[i] : -v[i]);"
+        "for (int i = 0; i < 2; ++i) if (2 * t + i < 41) out[2 * t + i] = v[i] + 0.5f;",
+        "",
+        np.where(T < 41, T + 22, 0),
+    ),
     "tables, recursion and a compiler barrier": (
         'asm volatile("" ::: "memory"); const int local[] = {5, 6};'
         "out[t] = table[t % 2] + local[t % 2] + depth(t % 4);",

@@ -47,6 +47,10 @@ CHOICE = """
 bool found = false;
 if (x[t] > 40) found = true;
 if (found) out[t] = 1;  // here"""
+LARGEST = """
+int best = -1;
+for (int n = 0; n < x[4]; ++n) if (x[n] != best) best = x[n];
+out[t] = best;  // here"""
 RING = """
 __shared__ int ring[2][64];
 int total = 0;
@@ -138,6 +142,7 @@ BUGS = [
     ),
     (ACCUMULATOR, 1, "total = 0", "total", UNSET, "stores the result"),
     (INDEX, 1, "best = 0", "best", UNSET, "makes an address"),
+    (LARGEST, 1, "best = -1", "best", UNSET, "stores the result"),
     (CHOICE, 1, "found = false", "found", UNSET, "branches"),
     (RING, 1, "wait_group 1", "wait_group 2", IN_FLIGHT, "starts a copy into"),
     (RING, 1, "__syncthreads();  // used", "", "stage refilled too early", "ring"),

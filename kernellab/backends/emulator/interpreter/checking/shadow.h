@@ -10,7 +10,7 @@ namespace ptx {
 struct Touches {
   Event strong_write;
   Event unseen_write;  // An earlier strong write, if only blind atomics have come since.
-  Event reads[2];  // The first since the last write, and the latest.
+  Event reads[2];      // The first since the last write, and the latest.
 };
 
 // A page's cells are as wide as the narrowest access to it so far. One that has seen only plain

@@ -41,7 +41,43 @@ Finding describe(const Step& step, Unset unset, const char* use) {
   return finding;
 }
 
+bool has_effect(const Instruction& instruction) {
+  const StatementFacts& facts = machine->module.statements[instruction.statement];
+  const StatementSyntax& syntax = *facts.syntax;
+  if (instruction.control == Control::BRANCH || facts.callee) return false;
+  if (instruction.control == Control::OTHER || instruction.meeting != Meeting::NONE) return true;
+  if (syntax.opcode == "call" || syntax.opcode == "trap") return true;
+  if (!instruction.address || syntax.opcode == "ld") return false;
+  return syntax.opcode != "st" || !(std::ranges::count(syntax.modifiers, "local") ||
+                                    syntax.operands[0].terms[0].name == "%SP");
+}
+
+// Where the arms of a branch meet, if they only compute values, as those of `?:` and `tanhf` do.
+const Instruction* join_of(const Step& step) {
+  const Instruction *branch = step.instruction,
+                    *code = step.warp->running->frame->function->code.data();
+  if (branch->control != Control::BRANCH) return nullptr;
+  const Instruction* join = branch + 1;
+  for (const Instruction* next = branch; next < join; ++next) {
+    if (has_effect(*next)) return nullptr;
+    if (next->control != Control::BRANCH) continue;
+    if (code + next->target <= branch) return nullptr;
+    join = std::max(join, code + next->target);
+  }
+  return join;
+}
+
 }  // namespace
+
+Unset doubt_of(const Step& step) {
+  auto& doubt = step.warp->doubt;
+  if (!(doubt.guard.lanes & step.active)) return {};
+  u32 depth = step.warp->running->frame->depth;
+  bool is_between = doubt.branch < step.instruction && step.instruction < doubt.join;
+  if (depth < doubt.depth || (depth == doubt.depth && !is_between))
+    doubt.guard.lanes &= ~step.active;
+  return doubt.guard.only(step.active);
+}
 
 Unset originate(const Step& step, Cause cause, Mask lanes, const u64* details, u32 bytes) {
   const Warp& warp = *step.warp;
@@ -92,6 +128,15 @@ void report_branch(const Step& step, Unset unset) {
     u32 file = module.syntax.locations[module.syntax_at(site_of(step)).location].file;
     bool is_users = file < module.is_users_file.size() && module.is_users_file[file];
     if (!is_users || origin_of(unset).cause > Cause::NO_RESULT) return;
+  }
+  if (!(unset.lanes &= ~doubt_of(step).lanes)) return;
+  if (const Instruction* join = join_of(step)) {
+    // Inside another such branch, the lanes stay in doubt until that one ends.
+    auto& doubt = step.warp->doubt;
+    if (!doubt_of(step).lanes)
+      doubt = {{}, step.instruction, join, step.warp->running->frame->depth};
+    doubt.guard = doubt.guard | computed_from(step, unset);
+    return;
   }
   report_use(step, unset, "branches on the result");
 }

@@ -27,6 +27,7 @@ Unset computed_from(const Step& step, Unset unset);
 
 // `use` completes "thread 3 of block 0 ...". It returns if the finding must wait, or is none.
 void report_use(const Step& step, Unset unset, const char* use);
+Unset doubt_of(const Step& step);  // The active lanes that are inside such a branch.
 void report_branch(const Step& step, Unset unset);
 
 }  // namespace ptx

@@ -153,13 +153,20 @@ void decode_createpolicy(Statement& s) {
 }
 
 const Family control{
-    {"bra", decode_bra},           {"brx", decode_brx},
-    {"call", decode_call},         {"ret", decode_ret},
-    {"exit", decode_exit},         {"trap", decode_trap},
-    {"brkpt", decode_trap},        {"nanosleep", decode_nanosleep},
-    {"prefetch", decode_advice},   {"prefetchu", decode_advice},
-    {"discard", decode_advice},    {"applypriority", decode_advice},
-    {"pmevent", decode_advice},    {"griddepcontrol", decode_advice},
+    {"bra", decode_bra},
+    {"brx", decode_brx},
+    {"call", decode_call},
+    {"ret", decode_ret},
+    {"exit", decode_exit},
+    {"trap", decode_trap},
+    {"brkpt", decode_trap},
+    {"nanosleep", decode_nanosleep},
+    {"prefetch", decode_advice},
+    {"prefetchu", decode_advice},
+    {"discard", decode_advice},
+    {"applypriority", decode_advice},
+    {"pmevent", decode_advice},
+    {"griddepcontrol", decode_advice},
     {"createpolicy", decode_createpolicy},
 };
 

@@ -102,6 +102,13 @@ struct Warp {
   std::vector<Unset> stack_states;
   char* stack(int lane) { return stacks.data() + lane * stack_states.size(); }
 
+  // Lanes in a branch that an unset value decided. All that they compute there is unset too.
+  struct {
+    Unset guard;
+    const Instruction *branch, *join;
+    u32 depth;
+  } doubt;
+
   bool is_spinning, has_polled;
   u64 recent_polls[4];
   u32 poll_count, repeated_polls;

@@ -37,6 +37,7 @@ void start_warp(Warp& warp, Block& block, u32 index) {
   warp.strand_count = warp.cluster_phase = warp.repeated_polls = warp.untold_copies = 0;
   warp.has_arrived = warp.is_spinning = false;
   warp.arrival = {};
+  warp.doubt = {};
   warp.failed_wait = {};
   warp.known.clear();
   for (auto& commits : warp.commits) commits.clear();

@@ -25,10 +25,11 @@ template <class T> void merge(void* frame, const void* staged, Mask lanes) {
 // What the sources that are unset make of the destinations.
 [[gnu::noinline]] Unset flow_unset(const Step& step) {
   const Instruction& instruction = *step.instruction;
+  const Unset doubt = doubt_of(step);
   if (instruction.address)
-    if (Unset address = step.unset(instruction.address - 1); address.lanes)
+    if (Unset address = step.unset(instruction.address - 1).only(~doubt.lanes); address.lanes)
       report_use(step, address, "makes an address of the result");
-  if (instruction.flow == Flow::CUSTOM) return {};
+  if (instruction.flow == Flow::CUSTOM) return doubt;
   Unset result;
   Mask in_all = ALL_LANES;
   for (int n = 0; n < instruction.source_count; ++n) {
@@ -41,17 +42,17 @@ template <class T> void merge(void* frame, const void* staged, Mask lanes) {
   const StatementSyntax& syntax = *machine->module.statements[instruction.statement].syntax;
   if (syntax.opcode == "sub" && Type::named(syntax.modifiers.back()).is_integer())
     result.lanes &= ~in_all;
-  return result.lanes && instruction.computes ? computed_from(step, result) : result;
+  return (result.lanes && instruction.computes ? computed_from(step, result) : result) | doubt;
 }
 
 [[gnu::always_inline]] inline void execute(Step& step, Mask frame_lanes) {
   const Instruction& instruction = *step.instruction;
   const Mask active = step.active;
   const int count = instruction.destination_count;
-  Mask doubtful = 0;
+  Mask doubtful = step.warp->doubt.guard.lanes;
   for (int n = 0; n < instruction.source_count; ++n)
     doubtful |= step.states[instruction.sources[n].state].lanes;
-  Unset unset = doubtful & active ? flow_unset(step) : Unset{};
+  const Unset flowed = doubtful & active ? flow_unset(step) : Unset{};
   const bool is_staged = instruction.overlaps || active != frame_lanes;
   const bool is_custom = instruction.flow == Flow::CUSTOM;
   step.staging = is_staged ? reinterpret_cast<char*>(staging) : nullptr;
@@ -65,8 +66,9 @@ template <class T> void merge(void* frame, const void* staged, Mask lanes) {
       destination.wide ? merge<u64>(row, staging + 2 * n, active)
                        : merge<u32>(row, staging + 2 * n, active);
     }
+    Unset unset = flowed;
     if (is_custom) {
-      unset = results[n].only(active);
+      unset = results[n].only(active) | flowed;
       if (unset.lanes && instruction.computes) unset = computed_from(step, unset);
     }
     step.states[destination.state].assign(active, unset);
