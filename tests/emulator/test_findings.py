@@ -118,6 +118,21 @@ if (t >= 32) { box[t - 32] = t; PTX("mbarrier.arrive.shared.b64 _, [%0];", "r"(a
 for (int n = 0, over = 0; !over; ++n) asm volatile("{.reg .pred p; mbarrier.try_wait.parity.shared.b64 p, [%1], 0; selp.u32 %0, 1, 0, p;}" : "=r"(over) : "r"(address(&full)) : "memory");  // here
 out[t] = box[t];"""  # noqa: E501
 
+FULL_AND_EMPTY = """
+__shared__ unsigned long long full, empty;
+__shared__ int box[64];
+#define ARRIVE(b) PTX("mbarrier.arrive.shared.b64 _, [%0];", "r"(address(&b)))
+#define WAIT(b, parity) for (int over = 0; !over;) asm volatile("{.reg .pred p; mbarrier.try_wait.parity.shared.b64 p, [%1], %2; selp.u32 %0, 1, 0, p;}" : "=r"(over) : "r"(address(&b)), "r"(parity) : "memory")
+if (t < 2) PTX("mbarrier.init.shared.b64 [%0], 64;", "r"(address(t ? &full : &empty)));
+__syncthreads();
+for (int lap = 0; lap < 2; ++lap) {
+  WAIT(empty, 1 - lap);
+  box[t] = lap;  // here
+  ARRIVE(full);
+  WAIT(full, lap);
+  out[t] += box[63 - t]; ARRIVE(empty);
+}"""  # noqa: E501
+
 ABSENT, UNSET = "shuffle from an absent lane", "unset value"
 IN_FLIGHT = "asynchronous copy in flight"
 # The kernel, its blocks, the right text, the wrong text, the finding, and words of its message.
@@ -165,6 +180,14 @@ BUGS = [
         1,
         'box[t] = x[t]; PTX("bar.arrive 1, 64;");',
         'PTX("bar.arrive 1, 64;"); box[t] = x[t];',
+        "race",
+        "box",
+    ),
+    (
+        FULL_AND_EMPTY,
+        1,
+        "out[t] += box[63 - t]; ARRIVE(empty);",
+        "ARRIVE(empty); out[t] += box[63 - t];",
         "race",
         "box",
     ),

@@ -48,6 +48,10 @@ void blame_phase(Finding& finding, const Cluster& cluster) {
           return who.block == block->index && who.thread / WARP_SIZE == warp &&
                  who.deed.starts_with("reads");
         });
+        // Unless it is a consumer too, and has waited for the data at another barrier.
+        has_read &= std::ranges::none_of(block->mbarriers, [&](const auto& other) {
+          return warp < other.second.waits.size() && other.second.waits[warp].phase;
+        });
         if (!wait.lanes || !(wait.is_repeat || (!wait.phase && (barrier.takes_copies || has_read))))
           continue;
         finding.kind = "wrong phase";
