@@ -187,6 +187,19 @@ def test_a_misspelt_choice_is_refused():
         in_float32(softmax, softmax, (5, 33), "float32", leave_alone="y")
 
 
+def test_ties_may_be_broken_in_any_order_but_every_index_must_be_written():
+    def by_rank(out, x):
+        out[(x[:, None] > x).sum(1)] = np.arange(x.size)
+
+    def last_first(out, x):
+        out[:] = np.argsort(-x, kind="stable")[::-1]
+
+    lab = dict(inputs=lambda rng: rng.standard_normal(33), reference=np.argsort)
+    assert broken_by(outcome_of(last_first, **lab)) == []
+    assert "ties" in broken_by(outcome := outcome_of(by_rank, **lab))
+    assert "never written" in outcome.warnings[-1]
+
+
 def test_a_mask_and_a_domain_keep_their_form():
     def variant(out, weight, mask):
         out[...] = np.where(mask, abs(weight), 0)

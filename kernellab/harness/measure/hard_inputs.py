@@ -16,6 +16,7 @@ from kernellab.harness.lab import Config, Variant
 from kernellab.harness.lab.mistakes import LabError
 from kernellab.harness.measure.accuracy import (
     Comparison,
+    Mask,
     compare,
     default_tolerance,
     finfo,
@@ -117,20 +118,24 @@ class _HardJudge(Judge):
             scale = max(scale, self.own.scales(self.own.case.expected[piece.result])[1])
         if not is_inexact(got.dtype):
             found, measure = super().compare(piece, got)
-            is_excused = found.bad.any() and self._uncertainty(piece).any()
-            return Comparison(0, np.zeros_like(found.bad)) if is_excused else found, measure
+            if not (found.bad.any() and self._uncertainty(piece).any()):
+                return found, measure
+            # Any way of breaking a tie will do, but not one that leaves the poison in place.
+            poison, own = ~got.dtype.type(0), self.own.case.expected[piece.result]
+            may_be_right = got.itemsize == 1 or poison in piece.values or poison in own.values
+            return _refusal(np.asarray((got == poison) & (not may_be_right))), ""
         found = compare(got, piece.values, tolerance, scale)
         if found.bad.any() and tolerance:
             with np.errstate(all="ignore"):
                 sizes = np.fmax(abs(piece.values), scale or 1)
                 tolerance += 2 * float(np.nanmax(self._uncertainty(piece) / sizes, initial=0))
             if tolerance == math.inf:  # The truth is next to an overflow or the edge of its domain.
-                return Comparison(0, np.zeros_like(found.bad)), ""
+                return _refusal(np.zeros_like(found.bad)), ""
         elif found.bad.any() and self._jumps(piece, scale):
             tolerance = math.inf
         if tolerance > _MAX_TOLERANCE:
-            bad = ~np.isfinite(got) & (abs(piece.values) < float(finfo(got.dtype).max) / 2)
-            return Comparison(math.inf if bad.any() else 0, bad, int(bad.argmax())), ""
+            is_in_range = abs(piece.values) < float(finfo(got.dtype).max) / 2
+            return _refusal(~np.isfinite(got) & is_in_range), ""
         return compare(got, piece.values, tolerance, scale), f", tolerance {tolerance:.2g}"
 
     def _jumps(self, piece: Piece, scale: float) -> bool:
@@ -159,6 +164,10 @@ class _HardJudge(Judge):
     def _as_results(self, pieces: Sequence[Piece]) -> list[HostArray]:
         with np.errstate(all="ignore"):
             return [piece.values.astype(self.case.results[piece.result].dtype) for piece in pieces]
+
+
+def _refusal(bad: Mask) -> Comparison:
+    return Comparison(math.inf if bad.any() else 0, bad, int(bad.argmax()))
 
 
 @lru_cache(maxsize=2)
