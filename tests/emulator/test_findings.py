@@ -96,6 +96,14 @@ __threadfence();
 int ticket = atomicAdd(out, 1);
 __threadfence();
 if (ticket == gridDim.x - 1) out[9] = out[1];  // here"""
+LATE_WARP = """
+__shared__ bool is_last;
+atomicAdd(out + 1, x[t]);
+__threadfence();
+__syncthreads();  // added
+if (t == 0) is_last = atomicAdd(out, 1) == gridDim.x - 1;
+__syncthreads();
+if (is_last && t == 0) out[2] = out[1];  // here"""
 INLINED = """
 __shared__ int box[64];
 put(box + t, t);  // here
@@ -172,6 +180,7 @@ BUGS = [
         (TICKET.replace("RESULT", result), 3, "ticket ==", "blockIdx.x ==", "race", "out[1]")
         for result in ("out[1 + blockIdx.x] = x[5]", "atomicAdd(out + 1, x[5])")
     ),
+    (LATE_WARP, 3, "__syncthreads();  // added", "", "race", "out[1]"),
     (INLINED, 1, "__syncthreads();", "", "race", "box"),
     (SWAP_LOOP, 2, "] = guess", "] = *out", "race", "atomically updates"),
     (NAMED, 1, "bar.sync 1, 64", "bar.sync 1, 96", "barrier deadlock", "96 threads"),

@@ -234,8 +234,12 @@ Mask track_each(const Request& request, const Window& window, Mask lanes, const 
       if (is_read) continue;
       if (is_strong) {
         Event& unseen = touches->unseen_write;
+        Touch touch{request, window, lane};
+        // A block's last is kept, as the likeliest to have missed the block's release.
+        bool is_from_last_turn = time_of(touches->strong_write) < block.turn_time;
         if (!request.semantics.is_blind) unseen = 0;
-        else if (unseen <= stale || Touch{request, window, lane}.follows(unseen))
+        else if (unseen <= stale || touch.follows(unseen) ||
+                 (is_from_last_turn && !touch.follows(touches->strong_write)))
           unseen = touches->strong_write;
         touches->strong_write = now;
       } else {

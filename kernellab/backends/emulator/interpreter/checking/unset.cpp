@@ -17,7 +17,9 @@ Finding describe(const Step& step, Unset unset, const char* use) {
       finding.advice =
           "Give it a first value. On a GPU it holds whatever its register held before.";
       break;
-    case Cause::NO_RESULT: deed = "ends a function without returning a value that was set"; break;
+    case Cause::NO_RESULT:
+      deed = "returns a variable that was never set, or ends a function without returning";
+      break;
     case Cause::UNWRITTEN_SHARED:
       finding.kind = "uninitialised shared memory";
       deed = "reads {}, which no thread of the block has written";
