@@ -9,6 +9,7 @@ from pathlib import Path
 
 from publish_chart import draw_chart
 from publish_ladders import cpu_sections, gpu_sections, headline, readme_ladder
+from publish_matmul import matmul_sections
 from publish_scripts import script_sections
 
 ROOT = Path(__file__).parent.parent
@@ -20,7 +21,12 @@ def results_page():
         "`python benchmarks/publish.py` writes this page from the runs in `labs/*/results/` and "
         "`benchmarks/`. [How kernellab times](method.md) gives the method."
     )
-    return "\n\n".join([opening, *gpu_sections(), *cpu_sections(), *script_sections()]) + "\n"
+    return (
+        "\n\n".join(
+            [opening, *gpu_sections(), *matmul_sections(), *cpu_sections(), *script_sections()]
+        )
+        + "\n"
+    )
 
 
 def readme():

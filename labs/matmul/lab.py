@@ -1,7 +1,5 @@
 """Multiply bfloat16 matrices, from a thread for each element to Hopper's tensor cores."""
 
-import math
-
 import kernellab as kl
 
 from . import cases, problem
@@ -15,7 +13,7 @@ from .launches import (
     sizes,
     tiles_of,
 )
-from .sizing import MULTICAST_FROM, STAGES, best_tile, copy_rows, padded_like, with_aligned_rows
+from .sizing import STAGES, best_tile, copy_rows, padded_like, waits_for_l2, with_aligned_rows
 
 NAIVE = kl.Kernel("cuda/naive.cu", "naive")
 COALESCED = kl.Kernel("cuda/coalesced.cu", "coalesced")
@@ -88,7 +86,7 @@ def cp_async(c, a, b, *, stages):
     by_warps(CP_ASYNC, c, a, b, stages=stages)
 
 
-@lab.variant(configs={"stages": [4, 3, 2, 1]}, **HOPPER)
+@lab.variant(configs={"stages": [3, 4, 2, 1]}, **HOPPER)
 def wgmma_tma(c, a, b, *, stages):
     by_warpgroups(WGMMA_TMA, c, a, b, stages=stages, producers=0)
 
@@ -119,7 +117,7 @@ def any_size(c, a, b):
         return coalesced(c, a, b)
     a, b, tile = with_aligned_rows(a), with_aligned_rows(b), best_tile(c)
     product = c if has_aligned_rows(c) else padded_like(c)
-    if tile == (128, 256) and math.prod(sizes(a, b)) > MULTICAST_FROM:
+    if tile == (128, 256) and waits_for_l2(a, b):
         resident(MULTICAST, product, a, b, cluster=2)
     else:
         resident(TMA_STORE, product, a, b, tile=tile, stages=STAGES[tile])

@@ -54,7 +54,7 @@ def swizzled(matrix, rows):
     return kl.TensorMap(matrix, (rows, PANEL), swizzle=128)
 
 
-def by_warpgroups(kernel, c, a, b, *, tile=(128, 256), stages=4, producers=1):
+def by_warpgroups(kernel, c, a, b, *, stages, producers, tile=(128, 256)):
     """Launch a block for each tile, in which each warpgroup multiplies 64 rows."""
     kernel.launch(
         *(c, swizzled(a, tile[0]), swizzled(b, TILE_K), *sizes(a, b)),

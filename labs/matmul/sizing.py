@@ -4,15 +4,13 @@ import math
 
 import kernellab as kl
 
-from .launches import has_aligned_rows, tiles_of
+from .launches import has_aligned_rows, sizes, tiles_of
 
 COPY_ROWS = kl.Kernel("cuda/copy_rows.cu", "copy_rows")
 
 # A block's time for one tile, relative to the largest: tma_store at 4096^3 on an H100.
 TILE_COSTS = {(128, 256): 1.0, (128, 128): 0.63, (64, 128): 0.38, (64, 64): 0.28}
 STAGES = {(128, 256): 4, (128, 128): 6, (64, 128): 8, (64, 64): 8}
-# In multiply-adds. On an H100 multicast loses 5% at 2048^3, ties at 4096^3 and gains 7% at 8192^3.
-MULTICAST_FROM = 10**11
 
 
 def best_tile(c):
@@ -23,6 +21,15 @@ def best_tile(c):
         return waves * TILE_COSTS[tile]
 
     return min(TILE_COSTS, key=cost)
+
+
+def waits_for_l2(a, b):
+    """Whether multicast repays its two blocks' keeping in step.
+
+    On an H100 it loses 8% at 2048^3, ties at 4096^3, and gains from 1% at 8192^3. It gains 26% at
+    3000 x 5000 x 2000, whose boxes' rows each lie across two lines of the cache.
+    """
+    return math.prod(sizes(a, b)) > 10**11 or b.strides[0] % 128 != 0
 
 
 def padded_like(matrix):

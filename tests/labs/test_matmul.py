@@ -47,6 +47,7 @@ BUGS = {
         ("producer_consumer", "ring.cuh", "sums.wait<1>();", "sums.wait<2>();"),
     ],
     "accumulator read before its wait": [("producer_consumer", "ring.cuh", LAST_WAIT, "")],
+    "missing proxy fence": [("tma_store", "outbox.cuh", "fence.proxy.async.shared::cta;", "")],
     "asynchronous copy in flight": [
         ("cp_async", "cp_async.cu", ") wait_for_copies<STAGES - 2>", ") wait_for_copies<STAGES>"),
         ("tma_store", "outbox.cuh", "wait_for_stores<kBoxes - 1>", "wait_for_stores<kBoxes>"),

@@ -1,0 +1,56 @@
+"""The matmul lab's recorded run as Markdown."""
+
+from publish_scripts import table
+
+from kernellab.harness.lab.recorded import runs_of
+from kernellab.report import units
+from kernellab.report.exports import as_markdown
+from kernellab.report.readings import origin
+
+
+def teraflops(measured, time_us):
+    return units.figure(measured.flops / time_us / 1e6)
+
+
+def share_of_torch(measured, row):
+    return f"{measured.best_peer().time_us / row.time_us:.1%}"
+
+
+def ladder(cubes):
+    rows = {}
+    for position, measured in enumerate(cubes):
+        for row in (*measured.ladder(), *measured.peers()):
+            cells = rows.setdefault("torch.matmul" if row.is_peer else row.name, [""] * 6)
+            speeds = units.figure(row.time_us), teraflops(measured, row.time_us)
+            cells[3 * position : 3 * position + 3] = *speeds, share_of_torch(measured, row)
+    sides = (measured.parameters["m"] for measured in cubes)
+    names = [name for side in sides for name in (f"{side}³ µs", "TFLOP/s", "Of PyTorch")]
+    return table("Step", names, [[name, *cells] for name, cells in rows.items()])
+
+
+def shapes(measurements):
+    rows = []
+    for measured in measurements:
+        ours, peer = measured.shipped_row(), measured.best_peer()
+        times = map(units.figure, (ours.time_us, peer.time_us))
+        kernels = " + ".join(launched.kernel for launched in ours.outcome.launches)
+        rows.append([measured.workload, *times, share_of_torch(measured, ours), kernels])
+    return table("any_size", ["Ours µs", "PyTorch µs", "Of PyTorch", "Kernels"], rows)
+
+
+def matmul_sections():
+    run = runs_of("matmul")["h100"]
+    first = run.measurements[0]
+    yield (
+        f"## Matrix products\n\n{origin(run)}; PyTorch {run.libraries['torch']}. "
+        "`kernellab bench matmul --all --peers --record`"
+    )
+    yield (
+        "[The lab](matmul.md)'s steps on standard normal bfloat16, each at its best config. "
+        "*Of PyTorch* is its speed over that of `torch.matmul` in the same run, so under 100% is a "
+        f"loss. The tensor cores' measured peak is {first.peak_flops / 1e12:.0f} TFLOP/s. The "
+        "times are the GPU's: the last step's Python takes the host "
+        f"{first.shipped_row().timing.host_us:.0f} µs a call, where PyTorch takes "
+        f"{first.best_peer().timing.host_us:.0f}."
+    )
+    yield as_markdown([ladder(run.measurements[:2]), shapes(run.measurements)]).rstrip()
