@@ -10,7 +10,8 @@ def label(m, n, k):
 
 
 CHECKS = products(
-    (256, 256, 320),  # Whole tiles, and enough along k to go round a ring of stages.
+    (256, 256, 64),  # Several whole tiles.
+    (128, 128, 320),  # Enough along k to go round a ring of stages.
     (72, 136, 88),  # Every edge cuts a tile, but rows start at multiples of 16 bytes.
     (1100, 8, 136),  # More tiles than the emulator has multiprocessors.
     (37, 67, 21),
