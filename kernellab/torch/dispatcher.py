@@ -45,6 +45,13 @@ def are_watched(tensors: Sequence[Tensor]) -> bool:
     )
 
 
+def tag_compile_cache(tag: str) -> None:
+    """PyTorch's cache on disk knows an operator by its name, and would outlive an edit of it."""
+    config: Any = getattr(torch.compiler, "config", None)
+    if tag not in getattr(config, "cache_key_tag", tag):  # PyTorch 2.6 has none.
+        config.cache_key_tag += tag
+
+
 def define(
     name: str,
     schema: str,

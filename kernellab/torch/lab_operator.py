@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import itertools
 import re
+import uuid
 from collections.abc import Callable, Mapping, Sequence
+from functools import cache
 from typing import Any
 
 import torch
@@ -12,8 +14,10 @@ from torch import Tensor
 from torch._ops import OpOverload
 from torch.autograd import forward_ad
 from torch.compiler import is_compiling
+from torch.utils._python_dispatch import _disable_current_modes
 
 from kernellab.backends.registry import canonical_name
+from kernellab.harness.commands.tune.fingerprint import digest
 from kernellab.harness.commands.tune.store import StorePath
 from kernellab.harness.lab import Lab
 from kernellab.harness.lab.loading import Target, load
@@ -21,7 +25,7 @@ from kernellab.harness.lab.mistakes import LabError
 from kernellab.harness.lab.selection import Selection
 from kernellab.harness.measure.nesting import arrays_in
 from kernellab.torch.arguments import is_tracked, join, key_of, split
-from kernellab.torch.dispatcher import Derivatives, are_watched, define
+from kernellab.torch.dispatcher import Derivatives, are_watched, define, tag_compile_cache
 from kernellab.torch.execution import Executor
 from kernellab.torch.signature import Signature
 
@@ -82,7 +86,18 @@ def _register(executor: Executor, gradient: _Gradient) -> Callable[..., Any]:
         tensors: list[Tensor] = []
         return gradient.record(result, split(inputs, tensors), tensors)
 
+    @cache
+    def traced_digest() -> str:
+        """Of all that a compiled graph takes from this operator, besides its name."""
+        shaping = executor.lab.outputs or executor.lab.reference, executor.takes_strides
+        try:
+            with _disable_current_modes():  # A tensor that the lab holds is a real one.
+                return digest((signature.schema(), shaping, gradient.backward))
+        except LabError:  # Its edits cannot be seen, so no earlier graph may serve.
+            return uuid.uuid4().hex
+
     def describe(*inputs: Any) -> Any:
+        tag_compile_cache(traced_digest())
         tensors: list[Tensor] = []
         outline = split(inputs, tensors)
         executor.refuse_tracking(tensors)
@@ -100,6 +115,8 @@ def _register(executor: Executor, gradient: _Gradient) -> Callable[..., Any]:
 
     class LabOperator(OpOverload):
         """The registered operator, whose repeated eager calls go around the dispatcher."""
+
+        digest = staticmethod(traced_digest)
 
         def __call__(self, /, *inputs: Any, **keywords: Any) -> Any:
             if keywords and not is_compiling():

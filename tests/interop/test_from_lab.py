@@ -182,6 +182,23 @@ def test_one_compiled_graph_serves_every_size(op, randn):
         torch.testing.assert_close(got, with_gradients(scaled_product, x, y))
 
 
+def test_an_edit_changes_the_key_of_pytorchs_cache_on_disk():
+    if not hasattr(torch.compiler.config, "cache_key_tag"):
+        pytest.skip("this PyTorch cannot tag its cache")
+
+    def tag(reference, factor):
+        lab = lab_of(reference, lambda out, x: None, tensors(1))
+        op = from_lab(lab, backward=lambda grad, x: factor * grad)
+        torch.compiler.reset()
+        with torch.compiler.config.patch(cache_key_tag=""):
+            torch.compile(lambda x: op(x), fullgraph=True, backend="eager")(torch.ones(3))
+            return torch.compiler.config.cache_key_tag
+
+    first, same, *edited = map(tag, [torch.clone] * 3 + [torch.sum], [2, 2, 3, 2])
+    assert first == same
+    assert first not in edited
+
+
 def test_a_derivative_that_it_lacks_is_an_error_and_never_zero(op, randn):
     x = randn(3, requires_grad=True)
     bare = from_lab(lab_of(scaled_product, product, tensors(2, 0.5)))

@@ -27,6 +27,7 @@ from kernellab.errors import CompileError
 from kernellab.harness.commands.tune.released import released_name, released_state
 from kernellab.harness.lab import Lab, Variant
 from kernellab.harness.lab.mistakes import PACKAGE_DIR, LabError, is_users
+from kernellab.harness.measure.tensors import to_arrays
 from kernellab.harness.process.shipping import is_generated_member
 
 _PLAIN = (type(None), bool, int, float, str, bytes, tuple)
@@ -39,7 +40,7 @@ def digest(value: object, home: str = "") -> str:
     hashed = hashlib.sha256()
     try:
         _Hasher(SimpleNamespace(write=hashed.update), home).dump(value)
-    except (pickle.PicklingError, TypeError) as error:
+    except (pickle.PicklingError, TypeError, RuntimeError) as error:
         raise LabError(f"the lab holds something whose changes cannot be seen: {error}") from None
     return hashed.hexdigest()[:32]
 
@@ -161,6 +162,11 @@ def _stand_in(value: Any) -> object:
         return (value.func,)
     if isinstance(value, staticmethod | classmethod):
         return (value.__func__,)
+    if torch := sys.modules.get("torch"):
+        if isinstance(value, torch.Tensor):  # Its pickle holds its address.
+            return "tensor", to_arrays(value)
+        if isinstance(value, torch._ops.OpOverload | torch._ops.OpOverloadPacket):
+            return str(value), getattr(type(value), "digest", str)()  # That of `from_lab`.
     if isinstance(value, MappingProxyType):
         return tuple(value.items())
     return tuple(value) if isinstance(value, KeysView | ValuesView | ItemsView) else None
