@@ -34,7 +34,7 @@ METRICS = {
 
 def pattern(name, dtype, arguments, backend):
     x = CLASSICS["integers"](THREADS * 40, dtype)
-    out = CLASSICS["zeros"](THREADS * 4, dtype)
+    out = CLASSICS["zeros"](THREADS * 8, dtype)
     kernel = kl.Kernel("counters.cu", name)
     kernel.launch(out, x, *arguments, grid=THREADS // 256, block=256, backend=backend)
 
@@ -57,6 +57,20 @@ def cases():
         "banks, float4, stride 2": ("banks<float4>", "float32", (2,)),
         "banks, float4, scrambled": ("banks<float4>", "float32", (0,)),
         "float4 by field": ("fields", "float32", ()),
+        "cp.async.cg": ("staged<16>", "float32", (1, 1, 8, 0)),
+        "cp.async.cg, stride 4": ("staged<16>", "float32", (4, 1, 8, 0)),
+        "cp.async.cg, spread 2": ("staged<16>", "float32", (1, 2, 16, 0)),
+        "cp.async.cg, rows padded by 16": ("staged<16>", "float32", (1, 1, 9, 0)),
+        "cp.async.cg, rows padded by 32": ("staged<16>", "float32", (1, 1, 10, 0)),
+        "cp.async.cg, swizzled": ("staged<16>", "float32", (1, 1, 8, 1)),
+        "cp.async.ca": ("staged<4>", "float32", (1, 1, 8, 0)),
+        "cp.async.ca, spread 8": ("staged<4>", "float32", (1, 8, 64, 0)),
+        "ldmatrix and mma": ("mma_tiles", "float32", (0,)),
+        "ldmatrix and mma, swizzled": ("mma_tiles", "float32", (1,)),
+        "wmma": ("wmma_tiles", "float32", (64,)),
+        "wmma, padded": ("wmma_tiles", "float32", (72,)),
+        "local array": ("local_array", "float32", (0,)),
+        "local array, scrambled": ("local_array", "float32", (1,)),
     }
     return {
         **{name: partial(CLASSICS["run"], name) for name in CLASSICS["PROGRAMS"]},
