@@ -93,8 +93,9 @@ def _result(inputs: Sequence[Layout], options: rules.Options, _out: Layout | Non
 def _first_run(x: Tensor, options: rules.Options) -> Tensor:
     """Replaces itself, so that an import builds no C++."""
     global _run
-    _run = tensor_function(_DROP_IN, _plan_and_run)
-    return _run(x, options)
+    run: Callable[[Tensor, rules.Options], Tensor] = tensor_function(_DROP_IN, _plan_and_run)
+    _run = run
+    return run(x, options)
 
 
 _DROP_IN = replace(INTERPOLATE, result=_result)

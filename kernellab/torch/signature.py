@@ -61,7 +61,9 @@ class Signature:
             raise LabError(
                 f"{lab.name} has no array among its inputs, to tell an operator's device"
             )
-        self._checked_shapes = [[getattr(x, "shape", None) for x in case.inputs] for case in cases]
+        self._checked_shapes: list[list[Any]] = [
+            [getattr(x, "shape", None) for x in case.inputs] for case in cases
+        ]
         inputs = tensors.to_tensors(example.inputs)
         shapes = [out.shape for out in example.outputs]
         if self._shapes(inputs) != shapes:
