@@ -39,7 +39,7 @@ def sections(image: bytes) -> list[Section]:
 def symbols(image: bytes) -> Iterator[Symbol]:
     """Those that the image defines."""
     homes = sections(image)
-    table = next(each for each in homes if each.kind == _SYMBOL_TABLE)
+    table = next(section for section in homes if section.kind == _SYMBOL_TABLE)
     names = homes[table.link].start
     rows = _SYMBOL.iter_unpack(image[table.start : table.start + table.size])
     for name, kind, home, offset, size in rows:

@@ -118,7 +118,7 @@ class Launch:
         variables = program.variables(tuple(constants)) if constants else []
         with self._naming_errors():
             placed = zip(parameters, arguments, offsets(parameters), strict=True)
-            found = [leaf for each in placed for leaf in leaves(*each)]
+            found = [leaf for argument in placed for leaf in leaves(*argument)]
             self._pack = self._packing(found, program.parameter_bytes).pack
             for (symbol, kind), value in zip(variables, (constants or {}).values(), strict=True):
                 position = len(self._open)

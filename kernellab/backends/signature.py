@@ -141,5 +141,5 @@ def _declared_names(source_text: str, kernel_name: str) -> list[str]:
     declarations, replaced = match[1], 1
     while replaced:
         declarations, replaced = _INNERMOST_BRACKETS.subn(" ", declarations)
-    words = (re.findall(r"\w+", each.partition("=")[0]) for each in declarations.split(","))
+    words = (re.findall(r"\w+", part.partition("=")[0]) for part in declarations.split(","))
     return [found[-1] for found in words if found]

@@ -2,6 +2,7 @@
 
 import functools
 import os
+import re
 import stat
 from collections.abc import Callable
 from pathlib import Path
@@ -14,22 +15,7 @@ from kernellab.report.blocks import printable
 
 FAILED, UNUSABLE, INTERRUPTED = 1, 2, 130
 
-_SOURCE_SUFFIXES = [
-    ".py",
-    ".ipynb",
-    ".cu",
-    ".cuh",
-    ".ptx",
-    ".c",
-    ".cc",
-    ".cpp",
-    ".cxx",
-    ".h",
-    ".hh",
-    ".hpp",
-    ".inc",
-    ".inl",
-]
+_SOURCE_SUFFIX = re.compile(r"\.(py[ix]?|ipynb|ptx|cuh?|[ch](c|h|pp|xx|\+\+)?|[it]pp|in[cl]|def)")
 _OUR_HEADER = b"/* Written by kernellab "
 
 
@@ -53,7 +39,7 @@ def _writable(path: Path | None) -> Path | None:
         raise typer.BadParameter(f"{path} cannot be the name of a file")
     if not os.access(nearest, os.W_OK):
         raise typer.BadParameter(f"{nearest} is read-only")
-    is_source = stat.S_ISREG(mode) and path.resolve().suffix.lower() in _SOURCE_SUFFIXES
+    is_source = stat.S_ISREG(mode) and _SOURCE_SUFFIX.fullmatch(path.resolve().suffix.lower())
     if is_source and path.read_bytes()[: len(_OUR_HEADER)] not in (_OUR_HEADER, b""):
         raise typer.BadParameter(f"{path} is a source file, which would be overwritten")
     return path

@@ -15,6 +15,7 @@ from kernellab.harness.records import (
 )
 from kernellab.report import units
 from kernellab.report.blocks import Block, Column, Heading, Line, Note, Table, Tone
+from kernellab.report.readings import full_name, share_of_limit, shown_name, spread_percent
 from kernellab.report.verify_tables import clipped, warning_report
 
 _LOSS_RATIO = 1.05
@@ -34,7 +35,7 @@ def bench_report(run: BenchRun, max_configs: int | None = None) -> list[Block]:
 
 
 def once_report(title: str, row: Row) -> list[Block]:
-    name = " ".join(filter(None, (row.name, settings_text(row.config))))
+    name = full_name(row.name, row.config)
     if not row.outcome.status.passed:
         return [Note(f"{name}: {row.outcome.status}", "bad"), clipped(row.outcome.message)]
     note = Note(f"Ran {name} once on {title}, unchecked and untimed.")
@@ -72,7 +73,7 @@ def trouble_report(measured: Measurement) -> list[Block]:
         outcome = row.outcome
         if not row.timing and (row.name, outcome.message) not in said:
             said.add((row.name, outcome.message))
-            name = " ".join(filter(None, (row.name, settings_text(row.config))))
+            name = full_name(row.name, row.config)
             tone: Tone = "bad" if outcome.status.failed and not row.is_peer else "warning"
             blocks += [Note(f"{name}: {outcome.status}", tone), clipped(outcome.message)]
     return blocks
@@ -86,7 +87,7 @@ def ladder_table(measured: Measurement) -> Table:
         timing = row.timing
         hosts = (timing.host_us, timing.wall_us) if timing else (None, None)
         cells = [
-            f"peer: {row.name}" if row.is_peer else row.name,
+            shown_name(row),
             settings_text(row.config),
             *_speed_cells(measured, row),
             units.error(row.outcome.error),
@@ -108,14 +109,8 @@ def ladder_table(measured: Measurement) -> Table:
         ]
         lines.append(Line(["limit: arithmetic", "", *speeds, *[""] * 8], "quiet"))
     columns = [Column("variant", False), Column("config", False, is_optional=True), *_SPEED_COLUMNS]
-    columns += [
-        Column("error"),
-        Column("extra"),
-        Column("host"),
-        Column("whole"),
-        Column("", False),
-    ]
-    columns.append(Column("kernels", False, is_optional=True))
+    columns += map(Column, ("error", "extra", "host", "whole"))
+    columns += [Column("", False), Column("kernels", False, is_optional=True)]
     return Table(columns, lines).without_empty_columns()
 
 
@@ -155,16 +150,15 @@ def _speed_cells(measured: Measurement, row: Row) -> list[str]:
     return [
         *_rate_cells(measured, row.timing),
         _gigaflops(measured, row.time_us),
-        units.percent(measured.limit_us and measured.limit_us / row.time_us),
+        share_of_limit(measured, row),
         units.times(first.time_us / row.time_us),
     ]
 
 
 def _rate_cells(measured: Measurement, timing: Timing) -> list[str]:
-    spread = f"{100 * timing.spread:.1f}" if len(timing.samples_us) > 1 else "-"
     return [
         units.figure(timing.median_us),
-        spread,
+        spread_percent(timing),
         units.figure(measured.bytes / timing.median_us / 1e3),
     ]
 

@@ -6,6 +6,7 @@ from kernellab.harness.commands.compare import Change, Comparison, Verdict
 from kernellab.harness.records import settings_text
 from kernellab.report import units
 from kernellab.report.blocks import Block, Column, Heading, Line, Note, Table, Tone
+from kernellab.report.readings import full_name
 from kernellab.report.verify_tables import clipped
 
 # A pull request's comment holds 65,536 characters.
@@ -44,7 +45,7 @@ def compare_report(comparison: Comparison, *, detail: bool = False) -> list[Bloc
         (change, change.failure) for change in shown if change.verdict.is_alarm and change.failure
     ]
     for change, failure in failures[: None if detail else MAX_MESSAGES]:
-        name = f"{change.row.name} {settings_text(change.row.config)}".strip()
+        name = full_name(change.row.name, change.row.config)
         blocks.append(Note(f"{name} on {change.workload}: {failure.status}", "bad"))
         blocks.append(clipped(failure.message))
     legend = f"A change counts if it passes both its noise and {100 * comparison.threshold:g}%."

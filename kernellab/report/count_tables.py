@@ -5,11 +5,11 @@ from collections.abc import Iterator
 
 from kernellab.harness.commands.compare import Verdict
 from kernellab.harness.commands.compare_counts import CountChange, CountComparison
-from kernellab.harness.records import settings_text
 from kernellab.harness.records.explain import Access
 from kernellab.report import units
 from kernellab.report.blocks import Block, Column, Heading, Line, Listing, Note, Table
 from kernellab.report.compare_tables import MAX_MESSAGES, MAX_ROWS, TONES
+from kernellab.report.readings import full_name
 from kernellab.report.verify_tables import clipped
 
 
@@ -45,7 +45,7 @@ def _headline(comparison: CountComparison) -> str:
 
 
 def _name(change: CountChange) -> str:
-    return f"{change.row.variant} {settings_text(change.row.config)}".strip()
+    return full_name(change.row.variant, change.row.config)
 
 
 def _line(change: CountChange) -> Line:

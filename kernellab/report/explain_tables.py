@@ -5,10 +5,11 @@ from itertools import groupby
 
 from kernellab.backends.emulator.records import WARP_SIZE
 from kernellab.harness.commands.explain.bottleneck import SMALL_BYTES
-from kernellab.harness.records import Status, settings_text
+from kernellab.harness.records import Status
 from kernellab.harness.records.explain import Access, ExplainRun, Explanation, KernelModel
 from kernellab.report import units
 from kernellab.report.blocks import Block, Column, Heading, Line, Listing, Note, Table
+from kernellab.report.readings import full_name
 from kernellab.report.verify_tables import clipped
 
 _MAX_DETAILED_ROWS = 12
@@ -61,14 +62,14 @@ def explain_report(run: ExplainRun) -> list[Block]:
 
 
 def _name(row: Explanation) -> str:
-    return f"{row.variant} {settings_text(row.config)}".strip()
+    return full_name(row.variant, row.config)
 
 
 def _short_name(row: Explanation, rows: Sequence[Explanation]) -> str:
     """The variant, with only the settings that tell this row from its others."""
     siblings = [other.config for other in rows if other.variant == row.variant]
     differing = {k: v for k, v in row.config.items() if any(c.get(k) != v for c in siblings)}
-    return f"{row.variant} {settings_text(differing)}".strip()
+    return full_name(row.variant, differing)
 
 
 def _columns(names: str, optional: str) -> list[Column]:

@@ -9,6 +9,7 @@ from xml.etree import ElementTree
 
 from kernellab.harness.records import BenchRun, Check, Status, VerifyRun, settings_text
 from kernellab.report.blocks import Block, Heading, Listing, Note, Table, printable
+from kernellab.report.readings import full_name
 
 # An underscore within a word starts no emphasis, and most names here have one.
 _MARKDOWN_SPECIAL = re.compile(r"[\\`*\[\]<>|~&$#]|(?<![^\W_])_|_(?![^\W_])|^[-+=]")
@@ -49,21 +50,14 @@ def _escaped(text: str) -> str:
 
 def as_csv(run: BenchRun) -> str:
     """A line for every config and peer, with numbers unrounded."""
-    text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(_CSV_COLUMNS.split())
+    lines = []
     for measured in run.measurements:
         ladder = set(map(id, measured.ladder()))
         for row in measured.rows:
             timing, outcome = row.timing, row.outcome
-            cells: list[object] = [
-                run.machine.device,
-                measured.lab,
-                measured.workload,
-                measured.bytes,
-            ]
-            cells += [measured.limit_us, row.name, settings_text(row.config), row.is_peer]
-            cells += [id(row) in ladder, outcome.status, outcome.error]
+            cells: list[object] = [run.machine.device, measured.lab, measured.workload]
+            cells += [measured.bytes, measured.limit_us, row.name, settings_text(row.config)]
+            cells += [row.is_peer, id(row) in ladder, outcome.status, outcome.error]
             if timing is None:
                 cells += [None] * 7
             else:
@@ -76,8 +70,8 @@ def as_csv(run: BenchRun) -> str:
                 main = outcome.main_launch
                 cells += ["x".join(map(str, sizes)) for sizes in (main.grid, main.block)]
                 cells += [main.registers, main.spill_bytes, main.shared_bytes, main.occupancy]
-            writer.writerow(map(spreadsheet_cell, [*cells, outcome.message]))
-    return text.getvalue()
+            lines.append([*cells, outcome.message])
+    return csv_text(_CSV_COLUMNS.split(), lines)
 
 
 _CSV_COLUMNS = """device lab workload bytes limit_us name config is_peer in_ladder status error
@@ -85,7 +79,14 @@ time_us spread samples host_us wall_us host_bound extra_bytes kernels grid block
 spill_bytes shared_bytes occupancy message"""
 
 
-def spreadsheet_cell(value: object) -> object:
+def csv_text(columns: Iterable[str], lines: Iterable[Iterable[object]]) -> str:
+    text = io.StringIO()
+    rows = (map(_spreadsheet_cell, line) for line in lines)
+    csv.writer(text, lineterminator="\n").writerows([columns, *rows])
+    return text.getvalue()
+
+
+def _spreadsheet_cell(value: object) -> object:
     """Text that a spreadsheet would take for a formula gets the apostrophe that keeps it text."""
     if not isinstance(value, str):
         return value
@@ -111,7 +112,7 @@ def _suite(check: Check) -> tuple[str, str]:
 
 def _test_case(run: VerifyRun, check: Check) -> ElementTree.Element:
     """A failure is a verdict against the kernel. An error is a check that came to no verdict."""
-    name = " ".join(filter(None, (check.variant, settings_text(check.config), check.case)))
+    name = f"{full_name(check.variant, check.config)} {check.case}".rstrip()
     classname, outcome = printable(f"{check.lab}.{check.backend}"), check.outcome
     case = ElementTree.Element("testcase", classname=classname, name=printable(name))
 

@@ -7,7 +7,7 @@ from itertools import groupby, pairwise
 from kernellab.harness.records import BenchRun, Measurement, Row
 from kernellab.report import bench_tables, units
 from kernellab.report.blocks import Block, Column, Heading, Line, Listing, Note, Table
-from kernellab.report.readings import origin, shown_name
+from kernellab.report.readings import origin, share_of_limit, shown_name
 
 _MAX_VARIANTS = 4
 _MAX_CONFIGS = 5
@@ -61,17 +61,13 @@ def _brief_ladder(measured: Measurement) -> Table:
     rows, peer = _landmarks(measured), measured.best_peer()
     lines = []
     for row in [*rows, peer] if peer else rows:
-        cells = [shown_name(row), units.figure(row.time_us), _of_limit(measured, row)]
+        cells = [shown_name(row), units.figure(row.time_us), share_of_limit(measured, row)]
         cells.append(units.times(rows[0].time_us / row.time_us if rows else None))
         lines.append(Line(cells, "strong" if row.name == measured.shipped else "plain"))
     count = len(measured.ladder())
     part = f"; {len(rows)} of {count} variants" * (len(rows) < count)
     columns = [Column("variant", False), *map(Column, ("µs", "limit", "gain"))]
     return Table(columns, lines, f"{measured.lab}: {measured.workload}{part}")
-
-
-def _of_limit(measured: Measurement, row: Row) -> str:
-    return units.percent(measured.limit_us and measured.limit_us / row.time_us)
 
 
 def _recorded_report(run: BenchRun, leading: Sequence[Measurement]) -> Iterator[Block]:
@@ -81,7 +77,7 @@ def _recorded_report(run: BenchRun, leading: Sequence[Measurement]) -> Iterator[
             first, last, peer = rows[0], rows[-1], measured.best_peer()
             lead = peer.time_us / last.time_us if peer else None
             cells = [measured.lab, *map(units.figure, (first.time_us, last.time_us))]
-            cells += [_of_limit(measured, last), peer.name if peer else ""]
+            cells += [share_of_limit(measured, last), peer.name if peer else ""]
             cells += [units.times(lead), measured.workload]
             lines.append(Line(cells))
     columns = [Column("lab", False), *map(Column, ("first µs", "last µs", "limit"))]

@@ -1,6 +1,8 @@
-"""Single figures read from a benchmark, for charts and for sentences."""
+"""Single figures read from a benchmark, for tables, charts and sentences."""
 
-from kernellab.harness.records import BenchRun, Measurement, Row
+from collections.abc import Mapping
+
+from kernellab.harness.records import BenchRun, Measurement, Row, Scalar, Timing, settings_text
 from kernellab.report import units
 
 
@@ -42,6 +44,18 @@ def time_us(row: Row, whole: bool = False) -> float:
 
 def shown_name(row: Row) -> str:
     return f"peer: {row.name}" if row.is_peer else row.name
+
+
+def full_name(variant: str, config: Mapping[str, Scalar]) -> str:
+    return f"{variant} {settings_text(config)}".rstrip()
+
+
+def share_of_limit(measured: Measurement, row: Row) -> str:
+    return units.percent(measured.limit_us and measured.limit_us / row.time_us)
+
+
+def spread_percent(timing: Timing) -> str:
+    return f"{100 * timing.spread:.1f}" if len(timing.samples_us) > 1 else "-"
 
 
 def origin(run: BenchRun) -> str:

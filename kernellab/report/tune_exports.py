@@ -1,7 +1,5 @@
 """A tuning run as a C header, CSV, and T4 (the results format of Kernel Tuner and KTT)."""
 
-import csv
-import io
 import json
 import math
 import re
@@ -12,7 +10,7 @@ from kernellab.harness.records import Row, Scalar, Status
 from kernellab.harness.records.storage import ResultsError
 from kernellab.harness.records.tune import Contest, TuneRun, Tuning, best_single
 from kernellab.report.blocks import printable
-from kernellab.report.exports import spreadsheet_cell
+from kernellab.report.exports import csv_text
 from kernellab.report.tune_tables import standing
 
 _T4_INVALIDITY = {
@@ -90,9 +88,7 @@ def _rows(run: TuneRun) -> Iterator[tuple[Tuning, Contest, Row, str]]:
 def as_csv(run: TuneRun) -> str:
     """A line for each trial, and a column `config.NAME` for each setting."""
     names = list(dict.fromkeys(name for _, _, row, _ in _rows(run) for name in row.config))
-    text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    writer.writerow([*_CSV_COLUMNS.split(), *(f"config.{name}" for name in names)])
+    lines = []
     for tuning, contest, row, rank in _rows(run):
         timing, outcome = row.timing, row.outcome
         main = outcome.main_launch if outcome.launches else None
@@ -104,9 +100,8 @@ def as_csv(run: TuneRun) -> str:
             cells += [main.registers, main.spill_bytes, main.shared_bytes, main.occupancy]
         else:
             cells += [None] * 4
-        cells += [outcome.message, *map(row.config.get, names)]
-        writer.writerow(map(spreadsheet_cell, cells))
-    return text.getvalue()
+        lines.append([*cells, outcome.message, *map(row.config.get, names)])
+    return csv_text([*_CSV_COLUMNS.split(), *(f"config.{name}" for name in names)], lines)
 
 
 def as_t4(run: TuneRun) -> str:

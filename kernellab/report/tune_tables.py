@@ -8,6 +8,7 @@ from kernellab.harness.records.tune import Contest, TuneRun, Tuning, best_single
 from kernellab.report import units
 from kernellab.report.bench_tables import LAUNCH_COLUMNS, launch_cells
 from kernellab.report.blocks import Block, Column, Heading, Line, Note, Table, Tone
+from kernellab.report.readings import share_of_limit, spread_percent
 from kernellab.report.verify_tables import clipped, warning_report
 
 _MAX_FAILURES_OF_A_KIND = 3
@@ -83,8 +84,11 @@ def _contest_table(contest: Contest, detail: bool) -> Table:
         ]
         cells += launch_cells(row)
         if timing and winner:
-            spread = f"{100 * timing.spread:.1f}" if len(timing.samples_us) > 1 else "-"
-            cells += [units.figure(row.time_us), spread, _of_limit(contest, row)]
+            cells += [
+                units.figure(row.time_us),
+                spread_percent(timing),
+                share_of_limit(contest, row),
+            ]
             cells.append(units.percent(row.time_us / winner.time_us - 1, 1))
             cells.append(rank + ", host-bound" * timing.host_bound)
         else:
@@ -128,8 +132,6 @@ def _winner_line(contest: Contest) -> Line:
         return Line([contest.workload, "none passed", "", "", "", ""], "bad")
     gain = contest.rows[0].time_us / winner.time_us if 0 in contest.finalists else None
     cells = [contest.workload, config_text(winner), units.figure(winner.time_us)]
-    return Line([*cells, _of_limit(contest, winner), units.times(gain), str(len(contest.ties()))])
-
-
-def _of_limit(contest: Contest, row: Row) -> str:
-    return units.percent(contest.limit_us and contest.limit_us / row.time_us)
+    return Line(
+        [*cells, share_of_limit(contest, winner), units.times(gain), str(len(contest.ties()))]
+    )

@@ -6,6 +6,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Seq
 from kernellab.harness.records import Check, Run, Status, VerifyRun, settings_text
 from kernellab.report import units
 from kernellab.report.blocks import Block, Column, Heading, Line, Listing, Note, Table, Tone
+from kernellab.report.readings import full_name
 
 _MAX_SHOWN_PER_VARIANT = 3
 _MAX_WARNINGS = 8
@@ -99,7 +100,7 @@ def _details(checks: Sequence[Check]) -> Iterator[Block]:
             continue
         said.add((title, message))
         shown += 1
-        name = " ".join(filter(None, (first.variant, settings_text(first.config))))
+        name = full_name(first.variant, first.config)
         yield Heading(f"{title.upper()}: {first.lab} {name} on {first.backend}")
         others = f", and {units.count(len(rest), 'more case')}" if rest else ""
         yield Note(f"With {first.case}{others}:")

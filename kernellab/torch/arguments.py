@@ -36,7 +36,7 @@ def join(outline: Sequence[Any], parts: Iterator[Any]) -> list[Any]:
 
 
 def key_of(outline: list[Any], tensors: Sequence[Tensor]) -> Hashable:
-    """Equal for two calls that differ only in their tensors' addresses and contents."""
+    """A key that is equal for calls which differ only in their tensors' addresses and contents."""
     described = reader.describe(tensors, None)
     layouts = described[:2] if described else tuple(map(_layout, tensors))
     try:

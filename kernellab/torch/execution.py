@@ -69,9 +69,8 @@ class Executor:
         key = key_of(outline, usable)
         plan = self.plans.get(key) or self.plans.put(key, self._plan(outline, usable))
         result = self.execute(plan, outline, usable)
-        for given, changed in zip(
-            *[self._updated(outline, x) for x in (tensors, usable)], strict=True
-        ):
+        originals, copies = self._updated(outline, tensors), self._updated(outline, usable)
+        for given, changed in zip(originals, copies, strict=True):
             if changed is not given:
                 given.copy_(changed)
         return result
@@ -121,7 +120,7 @@ class Executor:
         return Plan(device, backend, call, self._outputs(outline, tensors))
 
     def _outputs(self, outline: list[Any], tensors: Sequence[Tensor]) -> list[Form]:
-        """Asked of the lab once, though a float such as a learning rate is new with each call."""
+        """The outputs' forms, found once even if a float such as a learning rate keeps changing."""
         ignored = None if self.signature.is_shaped_by_floats else float
         key = key_of([value for value in outline if type(value) is not ignored], tensors)
         if (forms := self._forms.get(key)) is None:
@@ -150,12 +149,7 @@ class Executor:
         default = next(iter(self.selection.choose_configs(variant)), None)
         if default is None:
             raise ValueError(f"{name} has no config entry {', '.join(self.selection.config)}")
-        if (
-            self.selection.config
-            or not variant.space
-            or variant.inaccurate
-            or backend == "emulator"
-        ):
+        if self.selection.config or not variant.is_tunable or backend == "emulator":
             return default
         with torch.cuda.device(device if device.type == "cuda" else -1):
             return tuned_config(self.lab, name, backend=backend, store=self.store, default=default)

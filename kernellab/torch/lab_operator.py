@@ -88,7 +88,7 @@ def _register(executor: Executor, gradient: _Gradient) -> Callable[..., Any]:
 
     @cache
     def traced_digest() -> str:
-        """Of all that a compiled graph takes from this operator, besides its name."""
+        """A hash of all that a compiled graph takes from this operator, besides its name."""
         shaping = executor.lab.outputs or executor.lab.reference, executor.takes_strides
         try:
             with _disable_current_modes():  # A tensor that the lab holds is a real one.

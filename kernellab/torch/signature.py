@@ -19,11 +19,11 @@ from torch.utils._pytree import tree_map_only
 
 from kernellab.backends.dtypes import as_dtype
 from kernellab.backends.layout import Shape
-from kernellab.harness.lab import Lab, Parameters
+from kernellab.harness.lab import Lab
 from kernellab.harness.lab.mistakes import LabError, blame
 from kernellab.harness.measure import tensors
 from kernellab.harness.measure.cases import Case
-from kernellab.harness.measure.nesting import arrays_in
+from kernellab.harness.measure.nesting import arrays_in, as_tuple
 
 Form = tuple[Sequence[int], Sequence[int], torch.dtype]
 """A tensor's shape, strides and dtype."""
@@ -38,11 +38,13 @@ _SCALARS = (
 
 
 class Signature:
-    """Learnt from the lab's checks."""
+    """An operator's arguments and results, learnt from the lab's checks."""
 
     def __init__(self, lab: Lab) -> None:
+        if not lab.checks:
+            raise LabError(f"{lab.name} needs checks=, from which an operator learns its arguments")
         self._lab = lab
-        cases = [Case(lab, parameters, 0) for parameters in _examples(lab)]
+        cases = [Case(lab, parameters, 0) for parameters in lab.checks]
         example = max(cases, key=lambda case: sum(x.size for x in arrays_in(case.inputs)))
         self._has_tensors = example.has_tensors
         self.output_count = len(example.outputs)
@@ -52,7 +54,7 @@ class Signature:
             any(torch_dtype(out.dtype).is_floating_point for out in column)
             for column in zip(*[case.outputs for case in cases], strict=True)
         ]
-        """For each output."""
+        """Whether each output is floating."""
         self.names = self._names(len(example.inputs))
         columns = zip(*[case.inputs for case in cases], strict=True)
         self.types = [self._type(*pair) for pair in zip(self.names, columns, strict=True)]
@@ -93,7 +95,7 @@ class Signature:
         return [tuple(x) if is_tuple and type(x) is list else x for x, is_tuple in pairs]
 
     def outputs(self, inputs: Sequence[Any]) -> list[Form]:
-        """For tensors that may be fake. Lengths stay symbolic if the lab is in PyTorch."""
+        """The outputs' forms, for real or fake tensors. A lab in PyTorch keeps lengths symbolic."""
         inputs = self.as_declared(inputs)
         # Inside an operator autograd is shut off, and a reference may need it. A new thread has
         # none of the caller's modes, transforms or autocast.
@@ -113,7 +115,7 @@ class Signature:
         lab = tensors.in_numpy(self._lab, on_gpu=False) if self._has_tensors else self._lab
         with np.errstate(all="ignore"), blame(lab.outputs or lab.reference):
             given = (lab.outputs or lab.reference)(*inputs)
-        results = given if isinstance(given, tuple) else (given,)
+        results = as_tuple(given)
         if lab.outputs is not None:
             return results
         return [np.empty(np.shape(x), np.asarray(x).dtype) for x in results[: self.output_count]]
@@ -158,12 +160,6 @@ def torch_dtype(dtype: Any) -> torch.dtype:
     return getattr(torch, dtype.name)  # type: ignore[no-any-return]
 
 
-def _examples(lab: Lab) -> Sequence[Parameters]:
-    if not lab.checks:
-        raise LabError(f"{lab.name} needs checks=, from which an operator learns its arguments")
-    return lab.checks
-
-
 def _is_new_broadcast(shapes: Sequence[Shape], checked: Sequence[Sequence[Shape]]) -> bool:
     """Whether two shapes broadcast along an axis on which every checked pair of them agrees."""
     if not all(m == n or 1 in (m, n) for m, n in zip(*map(reversed, shapes), strict=False)):
@@ -175,13 +171,13 @@ def _is_new_broadcast(shapes: Sequence[Shape], checked: Sequence[Sequence[Shape]
 
 
 def _unequal_axes(shapes: Sequence[Shape]) -> set[int]:
-    """Counted from the last."""
+    """The axes along which two shapes differ, counted from the last."""
     lengths = zip_longest(*map(reversed, shapes), fillvalue=1)
     return {axis for axis, (m, n) in enumerate(lengths) if m != n}
 
 
 def _type_of(value: Any) -> str:
-    """Empty if a schema has none for it."""
+    """A value's type in a schema; empty if there is none."""
     if type(value) in (list, tuple):
         kinds = set(map(_type_of, value)) or {"SymInt"}
         kind = "float" if kinds == {"SymInt", "float"} else kinds.pop() if len(kinds) == 1 else ""

@@ -96,7 +96,7 @@ def test_a_user_needs_no_name(monkeypatch):
 
 
 def test_a_forked_child_neither_outlasts_the_time_limit_nor_answers():
-    def act(_, item):
+    def act(item):
         if item == "returns":
             return "parent" if os.fork() and not os.wait()[1] else "child"
         if item == "lingers":
@@ -106,7 +106,7 @@ def test_a_forked_child_neither_outlasts_the_time_limit_nor_answers():
         return item
 
     with Worker() as worker:
-        first, second, third = worker.map(act, None, ["returns", "lingers", "last"])
+        first, second, third = worker.map(act, ["returns", "lingers", "last"])
     assert (first, second.timed_out, third) == ("parent", True, "last")
 
 

@@ -25,7 +25,7 @@ def hangs(out, x):
 
 
 def test_a_crash_or_a_hang_loses_one_item_and_compiling_is_not_counted(tmp_path):
-    def act(_, item):
+    def act(item):
         with timeout(0.3):
             if item == "crash":
                 os.kill(os.getpid(), signal.SIGSEGV)
@@ -37,7 +37,7 @@ def test_a_crash_or_a_hang_loses_one_item_and_compiling_is_not_counted(tmp_path)
         return item
 
     with Worker({"XDG_CACHE_HOME": str(tmp_path)}) as worker:
-        results = list(worker.map(act, None, ["first", "crash", "hang", "compile"]))
+        results = list(worker.map(act, ["first", "crash", "hang", "compile"]))
     assert results[::3] == ["first", "compile"]
     assert results[1] == WorkerDied(False, "the worker process died (Segmentation fault)")
     assert results[2].timed_out

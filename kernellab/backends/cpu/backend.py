@@ -30,9 +30,12 @@ _QUIET_FLAGS = ("-Wno-psabi", "-Wno-invalid-offsetof")
 # Checks as calls, not inline, compile several times as fast.
 # The stand-in stack that finds uses after a return misaligns 64-byte vectors in GCC 13.
 _SANITIZER_FLAGS = (
-    "-O1", "-fsanitize=address", "-fno-sanitize-address-use-after-scope",
-    "--param=asan-instrumentation-with-call-threshold=0", "--param=asan-use-after-return=0",
-)  # fmt: skip
+    "-O1",
+    "-fsanitize=address",
+    "-fno-sanitize-address-use-after-scope",
+    "--param=asan-instrumentation-with-call-threshold=0",
+    "--param=asan-use-after-return=0",
+)
 _USES_OPENMP = re.compile(r'\bpragma\s+omp\b|_Pragma\s*\(\s*"omp\b|[<"]omp\.h[>"]')
 _MAX_IDLE_BYTES = 512 << 20
 _BYTE = np.dtype(np.uint8)

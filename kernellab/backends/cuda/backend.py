@@ -119,11 +119,14 @@ class CudaBackend(Backend):
             self.device.upload(start, alias(low, dense((high - low,), _BYTE)))
         return [
             DeviceArray(
-                self, start + array.ctypes.data - low, host_layout(array), block,
+                self,
+                start + array.ctypes.data - low,
+                host_layout(array),
+                block,
                 writeable=array.flags.writeable,
             )
             for array in arrays
-        ]  # fmt: skip
+        ]
 
     def packed(self, array: DeviceArray) -> DeviceArray:
         """A copy with no gaps, and the same order of axes in memory."""

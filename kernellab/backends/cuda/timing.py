@@ -35,9 +35,12 @@ class Stopwatch:
         count = _L2_MULTIPLE * device.attribute("L2_CACHE_SIZE") // 16
         zeros = backend.zeros(dense((count * 16,), np.dtype(np.uint8)))
         self._empty_l2 = prepare_launch(
-            Kernel("timing.cu", "kl_empty_l2"), backend, (zeros, count),
-            grid=backend.multiprocessors * 8, block=256,
-        )  # fmt: skip
+            Kernel("timing.cu", "kl_empty_l2"),
+            backend,
+            (zeros, count),
+            grid=backend.multiprocessors * 8,
+            block=256,
+        )
         self._spin = prepare_launch(
             Kernel("timing.cu", "kl_spin"), backend, (OPEN,), grid=1, block=1
         )

@@ -28,7 +28,8 @@ def launch_with_transfers(
     copies: dict[int, DeviceArray] = {}
     for group in overlapping_groups(hosts):
         copies.update(zip(map(id, group), backend.upload_together(group), strict=True))
-    launch_with_transfers(backend, launch, [copies.get(id(each), each) for each in arrays], stream)
+    replaced = [copies.get(id(array), array) for array in arrays]
+    launch_with_transfers(backend, launch, replaced, stream)
     for array, writes in launch.uses(arrays):
         if writes and id(array) in copies and array.flags.writeable:
             array[...] = copies[id(array)].get()

@@ -50,7 +50,7 @@ def prune(text: str, roots: Iterable[str], library: str = "") -> tuple[str, set[
             words.update(token[0] for token in declaration.tokens if token not in host)
             unwanted += host
         new = macros.expand(words) - used
-    unwanted += [token for each in declarations if each not in kept for token in each.tokens]
+    unwanted += [token for found in declarations if found not in kept for token in found.tokens]
     return _blank(text, [token for token in unwanted if not token["directive"]]), used
 
 

@@ -69,9 +69,8 @@ def run_bench(
                     # A workload that cannot be set up, say for its size, must not cost the others.
                     if not measurements:
                         raise
-                    measured = task.measurement(
-                        [Row("(set-up)", Outcome(Status.ERROR, str(error)))]
-                    )
+                    failed = Row("(set-up)", Outcome(Status.ERROR, str(error)))
+                    measured = task.measurement([failed])
                 if measured.rows:
                     measurements.append(measured)
                     on_measured(measured)
@@ -134,9 +133,8 @@ def run_once(
 def _measure(runner: LocalRunner, task: Task, prepared: Job, effort: float) -> Measurement:
     """Screen every candidate, then time each variant's leaders, the peers and the copy in turns."""
     trials = runner.run_in_turn(steps.check_and_time, prepared, task.candidates)
-    found = [
-        pair for pair in zip(task.candidates, trials, strict=True) if pair[1] != NOT_APPLICABLE
-    ]
+    pairs = zip(task.candidates, trials, strict=True)
+    found = [(candidate, trial) for candidate, trial in pairs if trial != NOT_APPLICABLE]
     rows = [task.row(candidate, trial) for candidate, trial in found]
     while True:  # A finalist that fails its second check makes room for the next in line.
         finalists = [number for number, row in enumerate(rows) if _is_finalist(row, rows)]
@@ -151,16 +149,15 @@ def _measure(runner: LocalRunner, task: Task, prepared: Job, effort: float) -> M
 def _is_finalist(row: Row, rows: Sequence[Row]) -> bool:
     if row.timing is None or row.is_peer or row.is_default:
         return row.timing is not None
-    times_us = sorted(
-        rival.time_us for rival in rows if rival.name == row.name and not rival.is_peer
-    )
+    rivals = (rival for rival in rows if rival.name == row.name and not rival.is_peer)
+    times_us = sorted(rival.time_us for rival in rivals)
     return row.time_us <= min(times_us[:_LEADERS][-1], _LEADING_RATIO * times_us[0])
 
 
 def _with_peers(
     tasks: Sequence[Task], options: BenchOptions, notes: list[str], progress: Progress
 ) -> list[Task]:
-    """With each lab's peers. Several processes fill torch.compile's cache before any timing."""
+    """The tasks with their labs' peers. torch.compile's cache is filled before any timing."""
     added: dict[Task, list[Candidate]] = {}
     for task in tasks:
         lab, backend = task.loaded.lab, task.job.machine.backend

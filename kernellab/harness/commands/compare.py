@@ -55,7 +55,7 @@ class Change:
     workload: str
     row: Row
     old_row: Row
-    """Has another config, if this is the change of a variant's default."""
+    """The old row has another config if the variant's default has changed."""
     verdict: Verdict
     old_us: float | None
     new_us: float | None
@@ -83,10 +83,10 @@ class Comparison:
         )
 
 
-Sightings = Sequence[tuple[Measurement, Row]]
+Repeats = Sequence[tuple[Measurement, Row]]
 """One row, in each of a side's runs that has it."""
-Rows = Mapping[tuple[object, object], Sightings]
-"""By variant and workload, and by config."""
+Rows = Mapping[tuple[object, object], Repeats]
+"""A side's rows, by variant and workload and then by config."""
 
 
 def read_runs(*sides: Path) -> list[list[Any]]:
@@ -142,7 +142,7 @@ def _model(machine: Machine) -> object:
 
 
 def _by_row(runs: Sequence[BenchRun]) -> dict[tuple[object, object], list[tuple[Measurement, Row]]]:
-    """Peers are not the code under test, and are left out."""
+    """The variants' rows. Peers are not the code under test."""
     found: dict[tuple[object, object], list[tuple[Measurement, Row]]] = defaultdict(list)
     for measured in (measurement for run in runs for measurement in run.measurements):
         for row in measured.rows:
@@ -152,7 +152,7 @@ def _by_row(runs: Sequence[BenchRun]) -> dict[tuple[object, object], list[tuple[
     return found
 
 
-def _changed_defaults(old: Rows, new: Rows) -> Iterator[tuple[Sightings, Sightings]]:
+def _changed_defaults(old: Rows, new: Rows) -> Iterator[tuple[Repeats, Repeats]]:
     """A worse default slows a variant down, though each of its configs is as fast as it was."""
     before, after = (
         {place: config for (place, config), seen in side.items() if seen[0][1].is_default}
@@ -164,12 +164,10 @@ def _changed_defaults(old: Rows, new: Rows) -> Iterator[tuple[Sightings, Sightin
 
 
 def _judge(
-    old: Sightings, new: Sightings, threshold: float, backend: str, is_one_model: bool
+    old: Repeats, new: Repeats, threshold: float, backend: str, is_one_model: bool
 ) -> Change:
     old_timings, new_timings = ([r.timing for _, r in side if r.timing] for side in (old, new))
-    old_us, new_us = (
-        _median_us(timings) if timings else None for timings in (old_timings, new_timings)
-    )
+    old_us, new_us = (_median_us(side) if side else None for side in (old_timings, new_timings))
     had_failed, failure, noise = _failure(old), _failure(new), None
     if failure:
         verdict = Verdict.STILL_FAILING if had_failed else Verdict.NEWLY_FAILING
@@ -201,7 +199,7 @@ def _by_time(
     return Verdict.SAME if max(_gap(ratio), noise) <= threshold else Verdict.INCONCLUSIVE
 
 
-def _noise(side: Sightings, backend: str) -> float:
+def _noise(side: Repeats, backend: str) -> float:
     """One side's noise: what its samples show within a run, or its medians between runs."""
     timed = [(row.timing, measured.copy) for measured, row in side if row.timing]
     within = statistics.median(_sampling_error(*pair, backend) for pair in timed)
@@ -219,17 +217,15 @@ def _sampling_error(timing: Timing, copy: Timing | None, backend: str) -> float:
     return _STANDARD_ERRORS * _ERROR_PER_SPREAD * spread / math.sqrt(count)
 
 
-def _drift(old: Sightings, new: Sightings) -> float:
+def _drift(old: Repeats, new: Repeats) -> float:
     """How far the machine itself has moved, by the copy that was timed beside the row."""
     if old[0][0].bytes != new[0][0].bytes:
         return 0.0  # Copies of two sizes say nothing about the machine.
-    before, after = (
-        [measured.copy for measured, _ in side if measured.copy] for side in (old, new)
-    )
+    before, after = ([found.copy for found, _ in side if found.copy] for side in (old, new))
     return _gap(_median_us(after) / _median_us(before)) if before and after else 0.0
 
 
-def _failure(side: Sightings) -> Outcome | None:
+def _failure(side: Repeats) -> Outcome | None:
     return next((row.outcome for _, row in side if row.outcome.status.failed), None)
 
 

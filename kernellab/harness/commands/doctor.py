@@ -50,11 +50,11 @@ def examine() -> list[Finding]:
 
 
 def _ask(worker: Worker, part: str) -> Finding:
-    (finding,) = worker.map(_try, None, [part])
+    (finding,) = worker.map(_try, [part])
     return Finding(part, "broken", finding.cause) if isinstance(finding, WorkerDied) else finding
 
 
-def _try(_: None, part: str) -> Finding:
+def _try(part: str) -> Finding:
     try:
         machine = probe(part)
     except (UnavailableError, ValueError) as error:

@@ -70,7 +70,7 @@ def open_cluster(address: str, options: TimedOptions) -> Iterator[DaskRunner]:
 
 
 class DaskRunner:
-    """Its machines are the cluster's models of device. A job goes to the workers that have its."""
+    """Sends each job to the workers that have its model of device. `machines` lists the models."""
 
     def __init__(self, client: Any, run: _ClusterRun) -> None:
         self._client, self._run, self.notes = client, run, list[str]()

@@ -17,7 +17,7 @@ from kernellab.errors import UnavailableError
 from kernellab.harness.records import Machine
 
 MULTIPROCESSORS = 132
-"""Of a GPU that is only compiled for or modelled: as many as an H100 has."""
+"""A GPU that is only compiled for or modelled has as many as an H100."""
 
 
 @dataclass(frozen=True)

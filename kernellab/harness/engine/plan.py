@@ -87,7 +87,7 @@ class Policy:
     """What a command runs, of all that the selection allows."""
 
     verb: str
-    """Completes "nothing can be"."""
+    """What the command does to a variant, as in "nothing can be timed"."""
     points: Callable[[Lab, Machine], Sequence[Point]]
     configs: Callable[[Loaded, Variant, Machine], Sequence[Config]]
 
@@ -103,7 +103,7 @@ class Task:
 
     @property
     def group(self) -> object:
-        """Equal for the tasks of one lab on one machine, which have the same candidates."""
+        """A key for the tasks of one lab on one machine, which have the same candidates."""
         return self.loaded.lab, self.job.machine
 
     @property
@@ -150,18 +150,17 @@ def plan(
     policy: Policy,
     notes: list[str],
 ) -> list[Task]:
-    """By lab, machine and point. What is left out that the user might expect joins `notes`."""
+    """Tasks by lab, machine and point. What the user might expect and is left out joins `notes`."""
     tasks = []
     for loaded in labs:
         lab, pickled = loaded.lab, pack(loaded.lab)
         if machines and not any(ladder(lab, machine.backend) for machine in machines):
             notes.append(f"{lab.name} has no variant for {machines[0].backend}.")
         for machine in machines:
+            variants = _runnable(selection.choose_variants(lab, machine.backend), machine, notes)
             candidates = [
                 Candidate(variant.name, config)
-                for variant in _runnable(
-                    selection.choose_variants(lab, machine.backend), machine, notes
-                )
+                for variant in variants
                 for config in policy.configs(loaded, variant, machine)
             ]
             points = policy.points(lab, machine) if candidates else ()

@@ -15,13 +15,7 @@ from kernellab.harness.measure.dry_run import dry_backend, dry_call
 from kernellab.harness.measure.jobs import Candidate, Job
 from kernellab.harness.measure.mapped import mapping_large_arrays
 from kernellab.harness.measure.sketch import Sketch
-from kernellab.harness.process.guards import (
-    WorkerDied,
-    if_it_dies,
-    limit_lab_code,
-    memory_limit,
-    silenced,
-)
+from kernellab.harness.process.guards import if_it_dies, limit_lab_code, memory_limit, silenced
 from kernellab.harness.records import Outcome, Status, Trial
 
 OVERFLOW_BYTES = 1 << 31
@@ -41,7 +35,7 @@ _sketches: BoundedCache[Sketch] = BoundedCache(2)
 
 def survey(job: Job, _: Candidate) -> Trial | tuple[int, list[str]]:
     """A workload's bytes and the variants that apply to it; or why it cannot be set up."""
-    with _within_means(_TOO_COSTLY):
+    with _within_budget(_TOO_COSTLY):
         try:
             sketch, variants = _sketch(job, may_guess=True), job.lab.variants
             return sketch.held_bytes, [name for name in variants if sketch.admits(variants[name])]
@@ -51,12 +45,12 @@ def survey(job: Job, _: Candidate) -> Trial | tuple[int, list[str]]:
 
 def try_workload(job: Job, candidate: Candidate) -> Trial:
     """OK if some blocks ran, with a message if too few did; COMPILED if only limits were held."""
-    with _within_means(_TOO_COSTLY):
+    with _within_budget(_TOO_COSTLY):
         outcome = _attempt(job, candidate, sketch := _sketch(job, may_guess=True))
     if sketch.is_guessed and outcome.status.failed:
         outcome = replace(outcome, message=f"{outcome.message}\n{_GUESSED}")
         # The reference has the last word, if it can be afforded.
-        with _within_means(Trial(outcome)), suppress(KernelLabError):
+        with _within_budget(Trial(outcome)), suppress(KernelLabError):
             if sketch.held_bytes < _MAX_BYTES:
                 outcome = _attempt(job, candidate, _sketch(job, may_guess=False))
     return Trial(outcome)
@@ -90,12 +84,9 @@ def _sampling_backend() -> SamplingBackend:
 
 
 @contextmanager
-def _within_means(fallback: Trial) -> Iterator[None]:
+def _within_budget(fallback: Trial) -> Iterator[None]:
+    """The worker dies, and `fallback` is its answer, if the body takes too much time or memory."""
     limit_lab_code(_MAX_SECONDS)
-    will = if_it_dies(partial(_instead, fallback))
-    with will, memory_limit(_MAX_BYTES), mapping_large_arrays(), silenced():
+    handler = if_it_dies(lambda _: fallback)
+    with handler, memory_limit(_MAX_BYTES), mapping_large_arrays(), silenced():
         yield
-
-
-def _instead(fallback: Trial, _: WorkerDied) -> Trial:
-    return fallback

@@ -10,7 +10,7 @@ from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import replace
 from functools import partial
-from typing import Any, Protocol, Self, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from kernellab.errors import KernelLabError
 from kernellab.harness.engine import steps
@@ -26,7 +26,7 @@ Step = Callable[[Job, Candidate], Result]
 Trials = Generator[tuple[int, Trial], None, None]
 """Each candidate's place in the list and its trial, in the order that they end."""
 Progress = Callable[[int, int, str], None]
-"""Told how many steps are done, of how many, and what is being done."""
+"""A callback that is told how many steps are done, of how many, and what is being done."""
 
 _CONFIGS_PER_BUILD = 8
 _JOBS_AHEAD_PER_CORE = 4
@@ -43,7 +43,7 @@ class Runner(Protocol):
     def retime(self, job: Job, finalists: Sequence[Candidate], effort: float) -> Retiming: ...
 
 
-class LocalRunner:
+class LocalRunner(contextlib.AbstractContextManager["LocalRunner"]):
     """One worker that has the device to itself, and a pool for all that is not timed."""
 
     def __init__(
@@ -65,9 +65,6 @@ class LocalRunner:
             self._pool = stack.enter_context(WorkerPool(workers))
             self.close = stack.pop_all().close
 
-    def __enter__(self) -> Self:
-        return self
-
     def __exit__(self, *_: object) -> None:
         self.close()
 
@@ -82,19 +79,19 @@ class LocalRunner:
         self, step: Step[Result], job: Job, candidates: Sequence[Candidate]
     ) -> Iterator[Result | Trial]:
         """One candidate at a time, with nothing compiled ahead."""
-        return (_or_trial(result, job) for result in self.worker.map(step, job, candidates))
+        return (_or_trial(found, job) for found in self.worker.map(partial(step, job), candidates))
 
     def run_in_parallel(
         self, step: Step[Result], pairs: Sequence[tuple[Job, Candidate]]
     ) -> Iterator[Result | Trial]:
-        """On the whole pool, in the order given. What has timed out once is not tried again."""
+        """Results from the whole pool, in order. What has timed out once is not tried again."""
         timed_out = set()
 
         def attempt(worker: Worker, job: Job, candidate: Candidate) -> Result | Trial:
             key = job.lab, job.machine, repr(candidate)
             if key in timed_out:
                 return Trial(Outcome(Status.SKIPPED, "it timed out on an earlier case"))
-            trial = _or_trial(next(worker.map(step, job, [candidate])), job)
+            trial = _or_trial(next(worker.map(partial(step, job), [candidate])), job)
             if isinstance(trial, Trial) and trial.outcome.status is Status.TIMED_OUT:
                 timed_out.add(key)
             return trial
@@ -111,9 +108,8 @@ class LocalRunner:
             for job, _ in work:
                 # Nothing else may run while the CPU is being timed, so there the two take turns.
                 if not (self._times_cpu and ahead):
-                    ahead += itertools.islice(
-                        builds, _JOBS_AHEAD_PER_CORE * self._size - len(ahead)
-                    )
+                    room = _JOBS_AHEAD_PER_CORE * self._size - len(ahead)
+                    ahead += itertools.islice(builds, room)
                 waited = itertools.chain(*ahead) if self._times_cpu else ahead[0]
                 truths = [result for result in map(Future.result, waited) if type(result) is bytes]
                 ahead.popleft()
@@ -124,11 +120,12 @@ class LocalRunner:
 
     def retime(self, job: Job, finalists: Sequence[Candidate], effort: float) -> Retiming:
         """Time candidates that have passed, in alternation. If that dies, find which killed it."""
-        (together,) = self.worker.map(partial(steps.retime, effort), job, [finalists])
+        step = partial(steps.retime, job, effort=effort)
+        (together,) = self.worker.map(step, [finalists])
         if isinstance(together, Retiming):
             return together
         groups = [*([finalist] for finalist in finalists), []]
-        *alone, copy = self.worker.map(partial(steps.retime, effort), job, groups)
+        *alone, copy = self.worker.map(step, groups)
         if isinstance(copy, WorkerDied):
             raise KernelLabError(f"{copy.cause} while it timed a plain copy")
         results = (one.trials[0] if isinstance(one, Retiming) else one for one in alone)
@@ -144,16 +141,16 @@ class LocalRunner:
         # Neighbouring jobs need the same kernels. In different orders, they share the work out.
         random.Random(number).shuffle(variants)
         count = min(-(-len(variants) // _CONFIGS_PER_BUILD), self._size)
-        submit = partial(self._pool.submit, _run_ahead, job)
-        futures = [submit(compile_only, variants[first::count]) for first in range(count)]
+        submit, build = partial(self._pool.submit, _run_ahead), partial(compile_only, job)
+        futures = [submit(build, variants[first::count]) for first in range(count)]
         is_new_on_gpu = job is not work[number - 1][0] and not self._times_cpu
-        return [*futures, submit(steps.compute_truth, [None])] if is_new_on_gpu else futures
+        return [*futures, submit(steps.compute_truth, [job])] if is_new_on_gpu else futures
 
 
-def _run_ahead(worker: Worker, job: Job, function: Callable[..., Any], items: list[Any]) -> Any:
+def _run_ahead(worker: Worker, function: Callable[[Any], Any], items: list[Any]) -> Any:
     # Whatever goes wrong here shows again in the trial.
     with contextlib.suppress(KernelLabError):
-        return list(worker.map(function, job, items))[-1]
+        return list(worker.map(function, items))[-1]
 
 
 def _or_trial(result: Result | WorkerDied, job: Job) -> Result | Trial:

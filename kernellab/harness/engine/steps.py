@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import gc
 import pickle
 from collections.abc import Sequence
 from dataclasses import replace
@@ -20,7 +19,7 @@ from kernellab.harness.measure import peers, sanitizer, tensor_cores
 from kernellab.harness.measure.buffers import layout_of
 from kernellab.harness.measure.dry_run import compile_only
 from kernellab.harness.measure.hard_inputs import try_hard_inputs
-from kernellab.harness.measure.jobs import Candidate, Job
+from kernellab.harness.measure.jobs import Candidate, Job, kept_for_last_job
 from kernellab.harness.measure.replay import ReplayTest
 from kernellab.harness.measure.roofline import copies, peak_flops
 from kernellab.harness.measure.timers import TimedCall, timer_of
@@ -47,13 +46,13 @@ def check(job: Job, candidate: Candidate, *, is_sanitized: bool = False) -> Tria
 
 def check_and_time(job: Job, candidate: Candidate) -> Trial:
     """The check and, if it passes, a few samples."""
-    workload = _Workload.of(job)
+    workload = _workload_of(job)
     return workload.try_peer(candidate) if candidate.is_peer else workload.try_variant(candidate)
 
 
-def retime(effort: float, job: Job, finalists: Sequence[Candidate]) -> Retiming:
+def retime(job: Job, finalists: Sequence[Candidate], effort: float) -> Retiming:
     """Time candidates that have passed again, beside the copy, and then check them again."""
-    workload = _Workload.of(job)
+    workload = _workload_of(job)
     loaded, timer, case, known = workload.loaded, workload.timer, workload.case, workload.calls
     # After a restart this process has yet to meet them.
     trials = {repr(new): check_and_time(job, new) for new in finalists if repr(new) not in known}
@@ -75,7 +74,7 @@ def retime(effort: float, job: Job, finalists: Sequence[Candidate]) -> Retiming:
     )
 
 
-def compute_truth(job: Job, _: object) -> bytes:
+def compute_truth(job: Job) -> bytes:
     """A job's `truth`; nothing, if sending it would cost more than computing it."""
     case = job.case()
     if case.uses_gpu:  # Another worker may be timing there.
@@ -99,11 +98,9 @@ def warm_peer(min_bytes: int, job: Job, peer: Candidate) -> Trial:
 class _Workload:
     """The job that this worker has loaded, and the calls that it has timed there."""
 
-    _current: _Workload | None = None
-
-    def __init__(self, job: Job, key: object) -> None:
+    def __init__(self, job: Job) -> None:
         judge = job.judge()
-        self.key, self.case = key, judge.case
+        self.case = judge.case
         if job.truth:
             fingerprint, expected = pickle.loads(job.truth)
             if fingerprint == self.case.fingerprint():
@@ -113,15 +110,6 @@ class _Workload:
         self.timer = timer_of(self.loaded.backend)
         self.calls: dict[str, TimedCall] = {}
         self.units: set[Unit] = set()
-
-    @classmethod
-    def of(cls, job: Job) -> _Workload:
-        key = job.lab, repr(job.parameters), job.seed, job.machine, job.timeout_s
-        if cls._current is None or cls._current.key != key:
-            cls._current = None
-            gc.collect(0)
-            cls._current = _Workload(job, key)
-        return cls._current
 
     def try_variant(self, candidate: Candidate) -> Trial:
         if (variant := candidate.variant_for(self.case)) is None:
@@ -173,7 +161,7 @@ class _Workload:
         return Trial(replace(outcome, message=f"after passing once, {outcome.message}"))
 
     def peak_flops(self) -> float | None:
-        """Of the tensor cores, if a variant that was timed uses them."""
+        """The peak of the tensor cores if a timed variant uses them, else of the ordinary ones."""
         backend = self.loaded.backend
         if isinstance(backend, CudaBackend) and (
             types := tensor_cores.used_by(self.units, backend)
@@ -216,3 +204,6 @@ class _Workload:
             self.timer.screen(timed, self.loaded.timeout_s)
         self.units |= {launch.program.unit for launch in launches}
         timed.call = call
+
+
+_workload_of = kept_for_last_job(_Workload)

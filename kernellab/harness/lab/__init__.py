@@ -20,7 +20,7 @@ Config = dict[str, Any]
 PEER_MODULES = {"torch": "torch", "cupy": "cupy", "opencv": "cv2", "numpy": "numpy"}
 COMPILED_TORCH = "torch.compile"
 MAX_CONFIGS = 1_000_000
-"""In the product of a variant's values, before `where` prunes it."""
+"""The most configs in the product of a variant's values, before `where` prunes it."""
 HARD_INPUTS = ("large", "negative", "outliers", "tiny", "offset", "zeros", "ties")
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -51,10 +51,17 @@ class Variant:
         if (count := math.prod(map(len, self.space.values()))) > MAX_CONFIGS:
             raise ValueError(f"{self.name} has {count:,} configs; the most is {MAX_CONFIGS:,}")
         try:
-            names = dict.fromkeys([*self.space, *(self.default or ())])
-            inspect.signature(self.function).bind_partial(**names)
+            inspect.signature(self.function).bind_partial(**dict.fromkeys(self.setting_names))
         except TypeError as error:
             raise TypeError(f"{self.name} cannot be called with its configs: it {error}") from None
+
+    @property
+    def setting_names(self) -> list[str]:
+        return list(dict.fromkeys([*self.space, *(self.default or ())]))
+
+    @property
+    def is_tunable(self) -> bool:
+        return bool(self.space) and not self.inaccurate
 
     def runs_on(self, architecture: str) -> bool:
         """Whether a GPU has what the variant needs. Anything else, such as the emulator, has."""
@@ -225,13 +232,10 @@ def check_tolerance(tolerance: Any) -> None:
 def _hard_inputs(given: Any) -> tuple[str, ...]:
     if not isinstance(given, Iterable):
         return HARD_INPUTS if given else ()
-    names = tuple(
-        str(name).strip().lower() for name in ([given] if isinstance(given, str) else given)
-    )
-    if unknown := set(names) - set(HARD_INPUTS):
-        raise ValueError(
-            f"{unknown.pop()!r} is no hard input; choose from {', '.join(HARD_INPUTS)}"
-        )
+    listed = [given] if isinstance(given, str) else given
+    names = tuple(str(name).strip().lower() for name in listed)
+    if unknown := [name for name in names if name not in HARD_INPUTS]:
+        raise ValueError(f"{unknown[0]!r} is no hard input; choose from {', '.join(HARD_INPUTS)}")
     return names
 
 

@@ -30,7 +30,7 @@ class Loaded:
     lab: Lab
     file: Path | None = None
     """None for a lab that was passed as an object."""
-    has_company: bool = False
+    shares_file: bool = False
     """Whether its file holds other labs."""
 
     @property
@@ -41,7 +41,7 @@ class Loaded:
         """What selects this lab alone on the command line."""
         assert self.file is not None
         target = self.file.parent.name if self.is_built_in else str(self.file)
-        return [target, "--lab", self.lab.name] if self.has_company else [target]
+        return [target, "--lab", self.lab.name] if self.shares_file else [target]
 
 
 def built_in_files() -> dict[str, Path]:

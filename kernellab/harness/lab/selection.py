@@ -58,9 +58,7 @@ class Selection:
             raise LabError(f"the lab {empty[0]} has no variant: add one with @lab.variant")
         variants = [variant for entry in chosen for variant in entry.lab.variants.values()]
         _require("variant", self.variants, [variant.name for variant in variants])
-        entries = [
-            name for variant in variants for name in (*variant.space, *(variant.default or ()))
-        ]
+        entries = [name for variant in variants for name in variant.setting_names]
         _require("config entry", list(self.config), entries)
         return chosen
 
@@ -74,11 +72,11 @@ class Selection:
         return _plain(variant.name) in map(_plain, self.variants)
 
     def choose_configs(self, variant: Variant) -> list[Config]:
-        """Those that agree with `config`. A value outside the space makes a config of its own."""
+        """The configs that agree with `config`. A value outside the space makes one of its own."""
         with blame(variant.where):
             configs = variant.configs()
         if self.config:
-            known = {_plain(name): name for name in (*variant.space, *(variant.default or ()))}
+            known = {_plain(name): name for name in variant.setting_names}
             if not all(_plain(name) in known for name in self.config):
                 return []
             wanted = {known[_plain(name)]: value for name, value in self.config.items()}

@@ -67,9 +67,9 @@ def compare(
         if is_exact and np.array_equal(as_comparable(got), want):
             return Comparison(0.0, none)
         truth = want if is_inexact(want.dtype) else want.astype(np.float64)
-        least = 1.0 if is_exact else float(finfo(got.dtype).smallest_normal)
+        min_scale = 1.0 if is_exact else float(finfo(got.dtype).smallest_normal)
         is_per_element = isinstance(scale, np.ndarray)
-        scale = np.fmax(rms(truth) if scale is None else scale, least)
+        scale = np.fmax(rms(truth) if scale is None else scale, min_scale)
         is_quick = not (is_exact or is_per_element)
         if is_quick and (largest := _largest_error(got, truth, scale)) <= tolerance:
             return Comparison(largest, none)
@@ -97,7 +97,7 @@ def _rounded(values: HostArray, dtype: DType) -> HostArray:
 
 
 def _largest_error(got: HostArray, truth: HostArray, scale: float) -> float:
-    """NaN if any is. In pieces that fit the cache, since a benchmark's GPU waits for this."""
+    """The largest error, or NaN. It works in pieces that fit the cache, since a GPU waits."""
     wide = np.result_type(truth, np.complex128 if got.dtype.kind == "c" else np.float64)
     chunks = np.nditer(
         (got, truth),
@@ -111,9 +111,8 @@ def _largest_error(got: HostArray, truth: HostArray, scale: float) -> float:
 
 def rms(values: HostArray) -> float:
     """Root mean square of the finite values."""
-    flat = np.ravel(abs(values) if values.dtype.kind == "c" else values, "K").astype(
-        "d", copy=False
-    )
+    real = abs(values) if values.dtype.kind == "c" else values
+    flat = np.ravel(real, "K").astype(np.float64, copy=False)
     root = float(np.sqrt(np.einsum("i,i", flat, flat) / max(flat.size, 1)))
     if _SQUARABLE[0] < root < _SQUARABLE[1]:
         return root
@@ -148,9 +147,8 @@ def locate(mask: Mask) -> str:
     flat = _run(np.flatnonzero(mask), mask.size, "element") or ""
     if flat.startswith("the "):
         return f"{flat} were"
-    return (
-        f"{count:,} of {mask.size:,} elements" + (f", all in {place}," if place else "") + " were"
-    )
+    where = f", all in {place}," if place else ""
+    return f"{count:,} of {mask.size:,} elements{where} were"
 
 
 def _noun(axis: int, ndim: int) -> str:

@@ -68,7 +68,7 @@ def _bytes_of(base: HostArray) -> tuple[int, HostArray]:
 
 
 class Buffer:
-    """Holds nothing in particular until it is loaded or poisoned."""
+    """Memory between guard zones, which holds nothing in particular until loaded or poisoned."""
 
     def __init__(self, memory: HostMemory, array: Any, guard_bytes: int) -> None:
         self._memory = memory
@@ -86,7 +86,7 @@ class Buffer:
         return self._memory.view(self.span, self._offset(array), layout_of(array))
 
     def load(self, twin: Any = None) -> None:
-        """With the values of its own base, or of that of an array which is laid out alike."""
+        """Fill it from its own array's base, or from that of a twin which is laid out alike."""
         self._memory.fill(self.span, POISON)
         contents = self._contents if twin is None else _bytes_of(base_of(twin))[1]
         self._memory.repeat(self.span[self.body], contents)

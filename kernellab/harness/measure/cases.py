@@ -19,7 +19,7 @@ from kernellab.harness.lab.selection import label
 from kernellab.harness.measure import tensors
 from kernellab.harness.measure.accuracy import as_comparable, default_tolerance, is_float
 from kernellab.harness.measure.buffers import copy_buffers
-from kernellab.harness.measure.nesting import ARRAYS, arrays_in, map_arrays
+from kernellab.harness.measure.nesting import ARRAYS, arrays_in, as_tuple, map_arrays
 
 _MAX_UNSLICED_BYTES = 4 << 20
 
@@ -34,7 +34,7 @@ class Piece:
 
 
 class Case:
-    """Its results are the outputs and then the inputs that are changed in place."""
+    """One check or workload. Its results are the outputs, then the inputs changed in place."""
 
     def __init__(self, lab: Lab, parameters: Parameters, seed: int, has_gpu: bool = False) -> None:
         self.declared, self.seed, self.label = lab, seed, label(lab, parameters)
@@ -81,7 +81,7 @@ class Case:
             count = max(len(results) - len(self.updated), 0)
             return tuple(np.empty(result.shape, result.dtype) for result in results[:count])
         with blame(self.lab.outputs):
-            outputs = _as_tuple(self.lab.outputs(*self.inputs))
+            outputs = as_tuple(self.lab.outputs(*self.inputs))
         if not all(isinstance(output, ARRAYS) for output in outputs):
             raise _mistake(self.lab.outputs, "outputs must give an array, or a tuple of arrays")
         return outputs
@@ -117,7 +117,7 @@ class Case:
 
     @cached_property
     def expected(self) -> list[Piece]:
-        """Nothing, if the lab has a check of its own."""
+        """The true results; none, if the lab has a check of its own."""
         return [] if self.lab.check else self.pieces(widen)
 
     def pieces(self, convert: Callable[[Any], HostArray]) -> list[Piece]:
@@ -157,7 +157,7 @@ class Case:
         return self._count(self.lab.flops) if self.lab.flops else None
 
     def fingerprint(self) -> bytes:
-        """Equal in two processes unless `inputs` draws on more than its `rng`."""
+        """A hash of the inputs, equal in two processes unless they draw on more than `rng`."""
         digest = xxhash.xxh3_128()
 
         def absorb(array: Any) -> object:
@@ -175,7 +175,7 @@ class Case:
     def _reference(self, inputs: Sequence[Any], convert: Callable[[Any], Any]) -> list[HostArray]:
         reference, inplace = self.lab.reference, self.lab.inplace
         with blame(reference), np.errstate(all="ignore"):
-            given = list(_as_tuple(reference(*map_arrays(convert, tuple(inputs)))))
+            given = list(as_tuple(reference(*map_arrays(convert, tuple(inputs)))))
             # The new value of an input that holds several arrays holds as many.
             for back, position in zip(range(len(given))[::-1], inplace[::-1], strict=False):
                 if not isinstance(self.inputs[position], ARRAYS):
@@ -198,10 +198,6 @@ class Case:
                 what = f"{values[number].shape}, but {self.result_name(number)} has {shape} there"
                 raise _mistake(reference, f"the reference gave shape {what}")
             yield Piece(number, indices[number], as_comparable(values[number]))
-
-
-def _as_tuple(value: Any) -> tuple[Any, ...]:
-    return value if isinstance(value, tuple) else (value,)
 
 
 def _copy(array: Any) -> HostArray:

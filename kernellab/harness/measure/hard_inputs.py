@@ -35,8 +35,8 @@ _MAX_SINGLED_OUT = 3
 _MAX_ARRAYS_PROBED = 12
 _MIN_SIGNS = 8
 """So many values with none negative are taken for a domain, and not for chance."""
-_ROOM = 4
-"""Times the tolerance, since these look for a break and not for a rounding."""
+_TOLERANCE_FACTOR = 4
+"""A factor on the tolerance, since hard inputs look for a break and not for a rounding."""
 _MAX_TOLERANCE = 0.25
 """A result that needs more is ill conditioned, and is only asked to be finite."""
 
@@ -49,7 +49,7 @@ def try_hard_inputs(
     for hard in _hard_judges(judge):
         if hard.kind in failed or is_retiring():
             continue
-        warned = partial(_warned, outcome, variant.name, hard.kind, hard.story)
+        warned = partial(_warned, outcome, variant.name, hard.kind, hard.summary)
         with if_it_dies(partial(_on_death, warned, job.timeout_s)):
             try:
                 if not hard.case.admits(variant):
@@ -66,8 +66,8 @@ def try_hard_inputs(
     return outcome
 
 
-def _warned(own: Outcome, variant: str, kind: str, story: str, found: Outcome) -> Outcome:
-    warning = f'{variant} fails on the hard input "{kind}".\n{story}:\n{found.message}'
+def _warned(own: Outcome, variant: str, kind: str, summary: str, found: Outcome) -> Outcome:
+    warning = f'{variant} fails on the hard input "{kind}".\n{summary}:\n{found.message}'
     return replace(own, warnings=(*own.warnings, warning))
 
 
@@ -81,9 +81,9 @@ class _HardJudge(Judge):
     # How much a pass proves is asked only of the lab's own inputs.
     is_blank = zeros_would_pass = False
 
-    def __init__(self, own: Judge, kind: str, story: str, case: Case) -> None:
+    def __init__(self, own: Judge, kind: str, summary: str, case: Case) -> None:
         super().__init__(case)
-        self.own, self.kind, self.story = own, kind, story
+        self.own, self.kind, self.summary = own, kind, summary
 
     def counts(self) -> bool:
         """Whether the reference takes these inputs, and gives what the results' dtypes can hold."""
@@ -97,10 +97,10 @@ class _HardJudge(Judge):
             return False
         for piece, own in zip(truths, owns, strict=True):
             dtype = case.results[piece.result].dtype
-            most = float(finfo(dtype).max) if is_inexact(dtype) else math.inf
+            limit = float(finfo(dtype).max) if is_inexact(dtype) else math.inf
             # A mask of infinities, say, is no fault of these inputs.
-            is_as_before = ~(abs(own.values) <= most) & (piece.values == own.values)
-            if not ((abs(piece.values) <= most) | is_as_before).all():
+            is_as_before = ~(abs(own.values) <= limit) & (piece.values == own.values)
+            if not ((abs(piece.values) <= limit) | is_as_before).all():
                 return False
         return True
 
@@ -112,7 +112,7 @@ class _HardJudge(Judge):
         return super().verdict(results, read)
 
     def compare(self, piece: Piece, got: HostArray) -> tuple[Comparison, str]:
-        tolerance = _ROOM * self.case.tolerances[piece.result]
+        tolerance = _TOLERANCE_FACTOR * self.case.tolerances[piece.result]
         scale = self.scales(piece)[1]
         if self.kind != "tiny":  # What has vanished, as a sigmoid's tail does, need not be exact.
             scale = max(scale, self.own.scales(self.own.case.expected[piece.result])[1])
@@ -123,26 +123,25 @@ class _HardJudge(Judge):
             # Any way of breaking a tie will do, but not one that leaves the poison in place.
             poison, own = ~got.dtype.type(0), self.own.case.expected[piece.result]
             may_be_right = got.itemsize == 1 or poison in piece.values or poison in own.values
-            return _refusal(np.asarray((got == poison) & (not may_be_right))), ""
+            return _failing_at(np.asarray((got == poison) & (not may_be_right))), ""
         found = compare(got, piece.values, tolerance, scale)
         if found.bad.any() and tolerance:
             with np.errstate(all="ignore"):
                 sizes = np.fmax(abs(piece.values), scale or 1)
                 tolerance += 2 * float(np.nanmax(self._uncertainty(piece) / sizes, initial=0))
             if tolerance == math.inf:  # The truth is next to an overflow or the edge of its domain.
-                return _refusal(np.zeros_like(found.bad)), ""
+                return _failing_at(np.zeros_like(found.bad)), ""
         elif found.bad.any() and self._jumps(piece, scale):
             tolerance = math.inf
         if tolerance > _MAX_TOLERANCE:
             is_in_range = abs(piece.values) < float(finfo(got.dtype).max) / 2
-            return _refusal(~np.isfinite(got) & is_in_range), ""
+            return _failing_at(~np.isfinite(got) & is_in_range), ""
         return compare(got, piece.values, tolerance, scale), f", tolerance {tolerance:.2g}"
 
     def _jumps(self, piece: Piece, scale: float) -> bool:
         """Whether an exact result depends on how a tie is broken."""
-        return bool(
-            (self._uncertainty(piece) > _MAX_TOLERANCE * np.fmax(abs(piece.values), scale)).any()
-        )
+        sizes = np.fmax(abs(piece.values), scale)
+        return bool((self._uncertainty(piece) > _MAX_TOLERANCE * sizes).any())
 
     def _uncertainty(self, piece: Piece) -> HostArray:
         """What a few roundings of the inputs do, or running the reference itself in float32."""
@@ -153,11 +152,8 @@ class _HardJudge(Judge):
     @cached_property
     def _in_float32(self) -> dict[Piece, HostArray]:
         def narrow(array: Any) -> HostArray:
-            return (
-                widen(array).astype("f4")
-                if is_float(array.dtype) and array.itemsize < 8
-                else widen(array)
-            )
+            fits = is_float(array.dtype) and array.itemsize < 8
+            return widen(array).astype(np.float32) if fits else widen(array)
 
         return {piece: np.nan_to_num(gap, posinf=0) for piece, gap in self.gaps(narrow)}
 
@@ -166,7 +162,7 @@ class _HardJudge(Judge):
             return [piece.values.astype(self.case.results[piece.result].dtype) for piece in pieces]
 
 
-def _refusal(bad: Mask) -> Comparison:
+def _failing_at(bad: Mask) -> Comparison:
     return Comparison(math.inf if bad.any() else 0, bad, int(bad.argmax()))
 
 
@@ -179,11 +175,11 @@ def _hard_judges(own: Judge) -> list[_HardJudge]:
         return []
     named = _free_floats(case)
     judges = []
-    for kind, story, changed in _changes(named) if named and _uses_every_input(own) else ():
+    for kind, how, changed in _changes(named) if named and _uses_every_input(own) else ():
         if changed and kind in case.lab.hard_inputs:
             hard = case.derive(changed)
             names = " and ".join(dict.fromkeys(n for n, array in named if id(array) in changed))
-            judges.append(_HardJudge(own, kind, f"With {case.label}, and {names} {story}", hard))
+            judges.append(_HardJudge(own, kind, f"With {case.label}, and {names} {how}", hard))
     return [judge for judge in judges if judge.counts()]
 
 
@@ -202,11 +198,11 @@ def _free_floats(case: Case) -> list[tuple[str, HostArray]]:
         for position, name in enumerate(names)
         if not {name, position} & set(case.lab.leave_alone)
         for array in arrays_in(case.inputs[position])
-        if is_float(array.dtype) and _holds_measurements(array)
+        if is_float(array.dtype) and _has_fractions(array)
     ]
 
 
-def _holds_measurements(array: HostArray) -> bool:
+def _has_fractions(array: HostArray) -> bool:
     """Whole numbers alone are a mask, counts or indices, whose form a kernel may rely on."""
     values = widen(sample(array))
     return bool((values != np.rint(values))[np.isfinite(values)].any())
@@ -233,7 +229,7 @@ def _uses_every_input(judge: Judge) -> bool:
 def _changes(
     named: Sequence[tuple[str, HostArray]],
 ) -> Iterator[tuple[str, str, dict[int, HostArray]]]:
-    """Each hard input's kind and story, and the new values by the id of their array."""
+    """Each hard input's kind and description, and the new values by the id of their array."""
     arrays = [array for _, array in named]
 
     def applied(
@@ -241,12 +237,12 @@ def _changes(
     ) -> dict[int, HostArray]:
         changed = {}
         for array in chosen:
-            old, most = widen(array), float(finfo(array.dtype).max)
+            old, limit = widen(array), float(finfo(array.dtype).max)
             unit = 2.0 ** round(math.log2(typical(array)))
             is_kept = ~(abs(old) < 1024 * unit)  # Such as a mask.
             new = np.where(is_kept, old, change(np.where(is_kept, 0, old), unit, array.dtype))
             keeps_sign = old.size < _MIN_SIGNS or (old < 0).any() or not (new < 0).any()
-            if keeps_sign and (abs(new[~is_kept]) < most).all():
+            if keeps_sign and (abs(new[~is_kept]) < limit).all():
                 changed[id(array)] = new
         return changed
 
@@ -264,7 +260,7 @@ def _changes(
 
 
 def _large(values: HostArray, unit: float, dtype: Any) -> Any:
-    """Far enough that `exp` overflows."""
+    """The values scaled so far that `exp` overflows."""
     return values * max((1024 if dtype.itemsize == 8 else 128) / unit, 4)
 
 
@@ -278,7 +274,7 @@ def _outliers(values: HostArray, unit: float, dtype: Any) -> HostArray:
 
 
 def _offset(values: HostArray, unit: float, dtype: Any) -> Any:
-    """As far as leaves the values a few good digits."""
+    """The values moved as far from zero as leaves them a few good digits."""
     return values + unit * 2.0 ** math.floor(math.log2(0.1 / default_tolerance(dtype)))
 
 

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import gc
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 from kernellab.backends.cache import BoundedCache
 from kernellab.backends.registry import get_backend
@@ -15,6 +17,8 @@ from kernellab.harness.measure.judge import Judge
 from kernellab.harness.measure.loaded_case import LoadedCase
 from kernellab.harness.process.guards import WorkerDied, limit_lab_code
 from kernellab.harness.records import Machine, Outcome, Status
+
+Kept = TypeVar("Kept")
 
 _LAB_CODE_SLOWDOWN = 20
 _MIN_LAB_CODE_S = 30
@@ -35,7 +39,7 @@ class Job:
     """The reference's result, computed in another worker to save this one the wait."""
 
     def judge(self) -> Judge:
-        """The case's, which is kept with it for the next candidate."""
+        """The case's judge, which is kept with it for the next candidate."""
         limit_lab_code(max(_LAB_CODE_SLOWDOWN * self.timeout_s, _MIN_LAB_CODE_S))
         has_gpu = self.machine.backend == "cuda"
         key = (self.lab, repr(self.parameters), self.seed, has_gpu)
@@ -66,6 +70,21 @@ class Candidate:
         """The variant of this name, if it applies to the case."""
         variant = case.lab.variants[self.name]
         return variant if case.admits(variant) else None
+
+
+def kept_for_last_job(make: Callable[[Job], Kept]) -> Callable[[Job], Kept]:
+    """`make`, with a cache of one that is freed before it is refilled: two may not fit."""
+    kept: dict[object, Kept] = {}
+
+    def get(job: Job) -> Kept:
+        key = job.lab, repr(job.parameters), job.seed, job.machine, job.timeout_s
+        if key not in kept:
+            kept.clear()
+            gc.collect(0)
+            kept[key] = make(job)
+        return kept[key]
+
+    return get
 
 
 def died(death: WorkerDied, timeout_s: float) -> Outcome:

@@ -31,7 +31,7 @@ _NEAR = 0.5
 
 
 class Judge:
-    """Of one case. What it learns of the truth serves every config."""
+    """Compares results with the truth of one case. What it learns serves every config."""
 
     def __init__(self, case: Case) -> None:
         self.case = case
@@ -39,7 +39,7 @@ class Judge:
         self._noise: dict[float, dict[Piece, HostArray]] = {}
 
     def verdict(self, results: Sequence[Any], read: Reader = np.asarray) -> Outcome:
-        """OK or INACCURATE. `read` brings a part of a result to the host."""
+        """An outcome that is OK or INACCURATE. `read` brings a part of a result to the host."""
         case = self.case
         if case.lab.check is not None:
             complaint = self.ask_lab([read(result) for result in results])
@@ -56,7 +56,7 @@ class Judge:
         return Outcome(Status.INACCURATE if message else Status.OK, message, largest)
 
     def compare(self, piece: Piece, got: HostArray) -> tuple[Comparison, str]:
-        """With the words that follow the error in a message."""
+        """The comparison, and the words that follow its error in a message."""
         want, tolerance = piece.values, self.case.tolerances[piece.result]
         if not is_inexact(got.dtype) and not self._is_for_integers(got):
             return self._compare_integers(piece, got), ", and an integer must be exact"
@@ -102,7 +102,7 @@ class Judge:
         return self._noise[nudge]
 
     def gaps(self, convert: Reader) -> Iterator[tuple[Piece, Any]]:
-        """From the truth to what the reference gives for converted inputs; NaN if it refuses."""
+        """How far the reference moves from the truth on converted inputs; NaN if it refuses."""
         try:
             others: list[Any] = [other.values for other in self.case.pieces(convert)]
         except LabError:
@@ -164,16 +164,13 @@ class Judge:
 
     def _is_blank(self, piece: Piece) -> bool:
         if (before := self.case.before(piece)) is None:
-            parts = (
-                sample(piece.values),
-                piece.values,
-            )  # The first is quick, and nearly always tells.
+            parts = sample(piece.values), piece.values  # The first nearly always tells, and soon.
             return not any(np.nan_to_num(part).any() for part in parts)
         untouched = before.astype(self.case.results[piece.result].dtype)
         return not self.compare(piece, untouched)[0].bad.any()
 
     def _is_for_integers(self, got: HostArray) -> bool:
-        """In a lab of pixels or samples with no float in it, a tolerance can mean nothing else."""
+        """Whether the tolerance is meant for integers, as in a lab of pixels with no float."""
         arrays = arrays_in((self.case.inputs, self.case.outputs))
         is_sample = got.itemsize <= 2 and got.dtype.kind != "b"
         return is_sample and not any(is_inexact(array.dtype) for array in arrays)
@@ -213,9 +210,8 @@ def sample(array: Any) -> HostArray:
     values = array.tile if isinstance(array, TiledArray) else array
     if values.size <= _SAMPLED_ELEMENTS:
         return np.ravel(values)
-    return np.asarray(
-        values.flat[np.random.default_rng(0).integers(0, values.size, _SAMPLED_ELEMENTS)]
-    )
+    places = np.random.default_rng(0).integers(0, values.size, _SAMPLED_ELEMENTS)
+    return np.asarray(values.flat[places])
 
 
 def typical(array: Any) -> float:

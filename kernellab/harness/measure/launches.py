@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 
 from kernellab.backends.base import Program
 from kernellab.backends.cuda.backend import CudaBackend
@@ -20,26 +20,24 @@ def summarise(launches: Sequence[Launch]) -> tuple[Launched, ...]:
 
 def _record(launch: Launch, count: int) -> Launched:
     backend, geometry, resources = launch.backend, launch.geometry, launch.program.resources
-    identity = (launch.program.unit.name, _source_hash(launch.program), count)
+    record = partial(Launched, launch.program.unit.name, _source_hash(launch.program), count)
     if backend.language != "cuda":
-        return Launched(*identity, threads=geometry.threads)
+        return record(threads=geometry.threads)
     grid, block = trimmed(geometry.grid), trimmed(geometry.block)
     if resources is None or not isinstance(backend, CudaBackend):
-        return Launched(*identity, grid, block, shared_bytes=geometry.shared)
+        return record(grid=grid, block=block, shared_bytes=geometry.shared)
     shared = geometry.shared + resources.static_shared_bytes
     architecture, fit = backend.device.architecture, None
     if architecture in ARCHITECTURES:
         fit = occupancy(architecture, math.prod(block), resources.registers, shared)
-    return Launched(
-        *identity,
-        grid,
-        block,
-        None,
-        shared,
-        resources.registers,
-        resources.spill_bytes,
-        fit.fraction if fit else None,
-        fit.limiter if fit else "",
+    return record(
+        grid=grid,
+        block=block,
+        shared_bytes=shared,
+        registers=resources.registers,
+        spill_bytes=resources.spill_bytes,
+        occupancy=fit.fraction if fit else None,
+        limiter=fit.limiter if fit else "",
     )
 
 

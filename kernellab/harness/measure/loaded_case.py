@@ -68,18 +68,17 @@ class LoadedCase:
         self.judge, self.backend, self.timeout_s = judge, backend, timeout_s
         self.case = case = judge.case
         self.memory = memory_of(backend)
-        self._buffer = partial(Buffer, self.memory, guard_bytes=guard_bytes)
+        self._new_buffer = partial(Buffer, self.memory, guard_bytes=guard_bytes)
         shared: dict[int, Buffer] = {}
         for array in arrays_in(case.inputs):
             if id(base_of(array)) not in shared:
-                shared[id(base_of(array))] = self._buffer(array)
-        self._loaded = list(shared.values())
-        self._home: Callable[[Any], Buffer] = lambda array: shared[id(base_of(array))]
-        self._poisoned = [self._buffer(output) for output in case.outputs]
-        self._restored = [self._home(array) for _, array in case.updated]
+                shared[id(base_of(array))] = self._new_buffer(array)
+        self._buffer_of: Callable[[Any], Buffer] = lambda array: shared[id(base_of(array))]
+        self._poisoned = [self._new_buffer(output) for output in case.outputs]
+        self._restored = [self._buffer_of(array) for _, array in case.updated]
         self._written = self._poisoned + self._restored
-        self._read_only = [buffer for buffer in self._loaded if buffer not in self._restored]
-        self.inputs = map_arrays(lambda array: self._home(array).view(array), case.inputs)
+        self._read_only = [buffer for buffer in shared.values() if buffer not in self._restored]
+        self.inputs = map_arrays(lambda array: self._buffer_of(array).view(array), case.inputs)
         self.results = list(map(Buffer.view, self._written, case.results))
         self.outputs = self.results[: len(case.outputs)]
         self.refill(case)
@@ -89,7 +88,7 @@ class LoadedCase:
     def refill(self, case: Case) -> None:
         """Puts a case's values in the input arrays: its own, or those of one laid out alike."""
         pairs = zip(arrays_in(self.case.inputs), arrays_in(case.inputs), strict=True)
-        for buffer, twin in {self._home(own): twin for own, twin in pairs}.items():
+        for buffer, twin in {self._buffer_of(own): twin for own, twin in pairs}.items():
             buffer.load(twin)
         for buffer in self._restored:
             buffer.keep_copy()
@@ -117,14 +116,13 @@ class LoadedCase:
             except (Exception, SystemExit) as error:
                 return self._with_hint(self.recover(error, variant.function), error)
             outcome = self._inspect(variant, poison, pristine, scratch)
+            outcome = replace(outcome, launches=summarise(launches))
             if outcome.status is Status.INACCURATE and not variant.inaccurate:
                 outcome = replace(outcome, status=Status.WRONG)
             if outcome.status.failed:
                 hint = f"\n{_READS_LEFTOVERS}" if poison != POISON else ""
-                return replace(
-                    outcome, message=outcome.message + hint, launches=summarise(launches)
-                )
-        return self._with_warnings(replace(outcome, launches=summarise(launches)), variant)
+                return replace(outcome, message=outcome.message + hint)
+        return self._with_warnings(outcome, variant)
 
     def reset(self, poison: int = POISON) -> None:
         self.restore()
@@ -182,7 +180,7 @@ class LoadedCase:
         self, taken: list[tuple[Buffer, HostArray]], poison: int, layout: Layout
     ) -> Array:
         template = np.empty(layout.shape, layout.dtype)
-        buffer = self._buffer(template)
+        buffer = self._new_buffer(template)
         buffer.poison(poison)
         taken.append((buffer, template))
         return buffer.view(template)
@@ -309,16 +307,13 @@ class LoadedCase:
             (position, array)
             for position, value in enumerate(self.case.inputs)
             for array in arrays_in(value)
-            if self._home(array) is buffer
+            if self._buffer_of(array) is buffer
         )
         names = inspect.getfullargspec(variant.function).args[len(self.outputs) :]
         name = f"input {position}" + (f" ({names[position]})" if position < len(names) else "")
         now, before = self.memory.read(buffer.span), buffer.loaded_bytes()
-        raw = f"V{array.itemsize}"
-        mask = np.asarray(
-            buffer.within(now, array).view(raw) != buffer.within(before, array).view(raw)
-        )
-        if mask.any():
+        new, old = (buffer.within(span, array).view(f"V{array.itemsize}") for span in (now, before))
+        if (mask := np.asarray(new != old)).any():
             return f"{name}: {locate(mask)} changed, but it is not declared inplace"
         return f"{name}: {buffer.describe_strays(np.flatnonzero(now != before), array)}"
 

@@ -70,8 +70,8 @@ def _repeats(operands: Sequence[Any], result: np.dtype[Any]) -> bool:
     """Whether a tile may stand for the result. Integers may be indices, so it seldom does there."""
     large = [part for part in operands if np.size(part) > _MIN_MAPPED_ELEMENTS]
     is_plain = all(isinstance(part, _Mapped) and part.flags.c_contiguous for part in large)
-    least = _MAX_EXACT_INTEGERS if result.kind in "biu" else _MIN_MAPPED_ELEMENTS
-    return is_plain and any(part.size > least for part in large)
+    min_size = _MAX_EXACT_INTEGERS if result.kind in "biu" else _MIN_MAPPED_ELEMENTS
+    return is_plain and any(part.size > min_size for part in large)
 
 
 def _first(array: Any, shape: Sequence[int]) -> HostArray:
@@ -133,7 +133,6 @@ class MappingGenerator(np.random.Generator):
 
 def mapping_large_arrays() -> contextlib.AbstractContextManager[None]:
     """In the body `np.empty` gives zeros, and it and its kin give mappings for large arrays."""
-
     makers = {name: _mapping(getattr(np, name), 0, "shape") for name in ("zeros", "ones", "full")}
     return _replaced(np, empty=makers["zeros"], **makers)
 

@@ -39,6 +39,11 @@ def arrays_in(value: Any, kind: Any = ARRAYS) -> list[Any]:
     return [array for member in _members(value).values() for array in arrays_in(member, kind)]
 
 
+def as_tuple(returned: Any) -> tuple[Any, ...]:
+    """What a function of a lab returned, which is one value or a tuple of them."""
+    return returned if isinstance(returned, tuple) else (returned,)
+
+
 def _members(value: Any) -> dict[Any, Any]:
     if type(value) in (int, float, str, bool):
         return {}

@@ -19,7 +19,7 @@ from kernellab.harness.lab import COMPILED_TORCH, PEER_MODULES, Lab
 from kernellab.harness.measure.accuracy import compare
 from kernellab.harness.measure.buffers import layout_of
 from kernellab.harness.measure.loaded_case import LoadedCase
-from kernellab.harness.measure.nesting import map_arrays
+from kernellab.harness.measure.nesting import as_tuple, map_arrays
 from kernellab.harness.measure.tensors import to_tensors
 from kernellab.harness.records import Outcome, Status
 
@@ -38,14 +38,14 @@ _LOOSE_TOLERANCE = 0.1
 _MAX_DIFFERING = 0.2
 
 
-def _home(peer: str) -> tuple[str | None, tuple[str, ...]]:
+def _library_and_backends(peer: str) -> tuple[str | None, tuple[str, ...]]:
     words = re.findall("[a-z]+", peer.lower())
-    return next((home for word, home in _WORDS.items() if word in words), (None, _BOTH))
+    return next((_WORDS[word] for word in _WORDS if word in words), (None, _BOTH))
 
 
 def _library_of(peer: str, loaded: LoadedCase) -> str | None:
     """None for a peer that gets the same arrays as a variant."""
-    return _home(peer)[0] or ("torch" if loaded.case.has_tensors else None)
+    return _library_and_backends(peer)[0] or ("torch" if loaded.case.has_tensors else None)
 
 
 def wanted(lab: Lab, backend: str) -> dict[str, bool]:
@@ -53,14 +53,14 @@ def wanted(lab: Lab, backend: str) -> dict[str, bool]:
     return {
         peer: name is None or find_spec(PEER_MODULES[name]) is not None
         for peer in lab.peers
-        for name, backends in [_home(peer)]
+        for name, backends in [_library_and_backends(peer)]
         if backend in backends
     }
 
 
 @cache
 def library(name: str) -> Any:
-    """Imported, and set to use as many threads as our kernels do."""
+    """A peer's library, imported and set to use as many threads as our kernels do."""
     module = import_module(PEER_MODULES[name])
     if setter := getattr(module, "set_num_threads", getattr(module, "setNumThreads", None)):
         setter(get_num_threads())
@@ -68,8 +68,8 @@ def library(name: str) -> Any:
 
 
 def versions(peers: Sequence[str]) -> dict[str, str]:
-    """Of the libraries that the peers name."""
-    names = {peer: _home(peer)[0] for peer in peers}
+    """The versions of the libraries that the peers name."""
+    names = {peer: _library_and_backends(peer)[0] for peer in peers}
     return {
         peer if peer == COMPILED_TORCH else name: str(library(name).__version__)
         for peer, name in names.items()
@@ -116,7 +116,7 @@ def _asks_for_device(function: Callable[..., Any]) -> bool:
 
 
 def bytes_taken(peer: str, call: Callable[[], Any], loaded: LoadedCase) -> int | None:
-    """Beyond its result. Only PyTorch, on a GPU, keeps count."""
+    """The memory that a call takes beyond its result. Only PyTorch, on a GPU, keeps count."""
     if not (_library_of(peer, loaded) == "torch" and loaded.backend.on_device):
         return None
     cuda = library("torch").cuda
@@ -128,9 +128,9 @@ def bytes_taken(peer: str, call: Callable[[], Any], loaded: LoadedCase) -> int |
 
 
 def judge(returned: Any, loaded: LoadedCase) -> Outcome:
-    """Loosely: enough to know that the peer computes the same thing."""
+    """Check a peer's result loosely: enough to know that it computes the same thing."""
     case, count = loaded.case, len(loaded.outputs)
-    given = returned if isinstance(returned, tuple) else (returned,)
+    given = as_tuple(returned)
     outcome = Outcome(Status.WRONG, "its result is not the size of the output")
     if len(given) < count:
         return outcome

@@ -21,8 +21,8 @@ from kernellab.harness.measure.nesting import arrays_in, map_arrays
 from kernellab.harness.records import Outcome, Status, as_scalar
 
 _MAX_ALWAYS_JUDGED_BYTES = 4 << 20
-_ROOM = 4
-"""Times the tolerance, which a right variant may just miss on another seed."""
+_TOLERANCE_FACTOR = 4
+"""A right variant may just miss its tolerance on another seed."""
 _SUSPECT_RATIO = 2
 _ROUNDS = 6
 """A variant is refused for its speed only if every one of these finds the same."""
@@ -30,7 +30,7 @@ _TIMER_NOISE_S = 50e-6
 
 
 class ReplayTest:
-    """For the finalists of one workload. The new values lie at the old addresses."""
+    """Calls one workload's finalists on new values, which lie at the old addresses."""
 
     def __init__(self, loaded: LoadedCase, parameters: Parameters) -> None:
         self._loaded, self._parameters, self._draws = loaded, parameters, 0
@@ -80,9 +80,8 @@ class ReplayTest:
         if not (is_same or (is_cheap and case.seed != loaded.case.seed and all(case.tolerances))):
             return ""
         outcome = judge.verdict(loaded.results, loaded.read)
-        if outcome.status is Status.OK or (outcome.error or math.inf) < _ROOM * max(
-            case.tolerances
-        ):
+        allowed = _TOLERANCE_FACTOR * max(case.tolerances)
+        if outcome.status is Status.OK or (outcome.error or math.inf) < allowed:
             return ""
         deed = "replayed its earlier result" if is_same else "was wrong"
         return f"it {deed} when the same arrays got new values: {outcome.message}"

@@ -59,7 +59,7 @@ def defines_for(operand: str, architecture: str) -> dict[str, object] | None:
 
 @cache
 def peak_flops(backend: CudaBackend, operand: str) -> float | None:
-    """Of dense products with 32-bit sums, by the GPU's fastest instruction for the type."""
+    """Flops per second in dense products with 32-bit sums, by the type's fastest instruction."""
     if (defines := defines_for(operand, backend.device.architecture)) is None:
         return None
     grid = backend.multiprocessors * _BLOCKS_PER_MULTIPROCESSOR

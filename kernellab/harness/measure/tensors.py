@@ -17,7 +17,7 @@ import numpy as np
 
 from kernellab.backends.layout import HostArray
 from kernellab.harness.lab import Lab, Parameters
-from kernellab.harness.measure.nesting import arrays_in, map_arrays
+from kernellab.harness.measure.nesting import arrays_in, as_tuple, map_arrays
 
 _FUNCTIONS = ("outputs", "check", "tolerance", "slices", "bytes", "flops")
 # Below this, running the reference on the host is quicker than setting up for anywhere else.
@@ -37,7 +37,7 @@ def seeded_inputs(lab: Lab, parameters: Parameters, seed: int) -> tuple[Any, ...
             generator.set_state(state)
     if len(_generators()) > len(generators):  # It imported PyTorch, or first used a GPU.
         return seeded_inputs(lab, parameters, seed)
-    return given if isinstance(given, tuple) else (given,)
+    return as_tuple(given)
 
 
 def _generators() -> list[Any]:
@@ -85,10 +85,8 @@ def to_arrays(value: Any) -> Any:
 
     def convert(tensor: Any) -> HostArray:
         tensor = tensor.detach().resolve_conj().resolve_neg()
-        dtype, storage = (
-            np.dtype(str(tensor.dtype).removeprefix("torch.")),
-            tensor.untyped_storage(),
-        )
+        dtype = np.dtype(str(tensor.dtype).removeprefix("torch."))
+        storage = tensor.untyped_storage()
         if not tensor.numel():
             return np.empty(tensor.shape, dtype)
         strides, offset = [n * dtype.itemsize for n in tensor.stride()], tensor.storage_offset()
@@ -137,7 +135,7 @@ def meta_outputs(lab: Lab, inputs: Sequence[Any]) -> list[Any]:
 
     with torch.device("meta"):
         given = (lab.outputs or lab.reference)(*map_arrays(stand_in, tuple(inputs), torch.Tensor))
-    results = to_tensors(list(given) if isinstance(given, tuple) else [given])
+    results = to_tensors(list(as_tuple(given)))
     if lab.outputs is not None:
         return results  # type: ignore[no-any-return]
     return [result.new_empty(result.shape) for result in results[: len(results) - len(lab.inplace)]]

@@ -59,7 +59,7 @@ class Timer(ABC):
         """Add so many samples to each call, taking turns."""
 
     def screen(self, timed: TimedCall, timeout_s: float) -> None:
-        """Just enough to tell whether a config is among the leaders."""
+        """Take just enough samples to tell whether a config is among the leaders."""
         self.sample({timed: 1}, timeout_s)
         if timed.samples_us[0] < self.budget_us / 20:
             self.sample({timed: 2}, timeout_s)

@@ -1,4 +1,4 @@
-"""What a worker puts round a lab's code: limits of time and memory, and a word on its own death.
+"""What a worker puts round a lab's code: limits of time and memory, and a handler of its death.
 
 Outside a worker they do nothing.
 """
@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import contextlib
 import os
-import pickle
 import signal
 import sys
 import threading
@@ -16,15 +15,18 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+import cloudpickle
+
 from kernellab.harness.lab import mistakes
 
-WILL = "will"
-"""A file in the worker's folder that says what to make of its death, should that come now."""
+HANDLER_FILE = "death-handler"
+"""A pickled function in the worker's folder, which the parent calls if the worker dies now."""
 _POLL_S = 0.05
 
 is_serving = threading.Event()
-_is_spent = threading.Event()
-_has_will = threading.Lock()
+_is_retiring = threading.Event()
+is_retiring = _is_retiring.is_set
+_has_handler = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -52,18 +54,18 @@ def timeout(seconds: float) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def if_it_dies(answer: Callable[[WorkerDied], object]) -> Iterator[None]:
-    """Should the worker die in the body, `answer` gives the item's result. The outermost holds."""
-    if not (is_serving.is_set() and _has_will.acquire(blocking=False)):
+def if_it_dies(handler: Callable[[WorkerDied], object]) -> Iterator[None]:
+    """Should the worker die in the body, `handler` gives the item's result. The outermost holds."""
+    if not (is_serving.is_set() and _has_handler.acquire(blocking=False)):
         yield
         return
-    file = Path(sys.argv[1], WILL)
+    file = Path(sys.argv[1], HANDLER_FILE)
     try:
-        file.write_bytes(pickle.dumps(answer))
+        file.write_bytes(cloudpickle.dumps(handler))
         yield
     finally:
         file.unlink(missing_ok=True)
-        _has_will.release()
+        _has_handler.release()
 
 
 @contextlib.contextmanager
@@ -88,9 +90,9 @@ def memory_limit(nbytes: int) -> Iterator[None]:
         _, resident, shared, *_ = map(int, Path("/proc/self/statm").read_text().split())
         return (resident - shared) * os.sysconf("SC_PAGE_SIZE")
 
-    def watch(most: int) -> None:
+    def watch(max_bytes: int) -> None:
         while not has_ended.wait(_POLL_S):
-            if own_bytes() > most:
+            if own_bytes() > max_bytes:
                 os._exit(1)
 
     has_ended = threading.Event()
@@ -122,9 +124,6 @@ def _blame_stall(complaint: str, death: WorkerDied) -> WorkerDied:
     return death
 
 
-is_retiring = _is_spent.is_set
-
-
 def retire() -> None:
     """Ask for a new process after the item at hand, as after a fault that spoils a GPU context."""
-    _is_spent.set()
+    _is_retiring.set()

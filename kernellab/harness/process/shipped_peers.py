@@ -18,7 +18,7 @@ from kernellab.harness.lab.mistakes import LabError, is_users
 
 
 class ShippedPeer:
-    """Made on first use, so that a peer's libraries cost nothing to a run without it.
+    """A peer that is made on first use, so that its libraries cost nothing to a run without it.
 
     A peer in a lab's file is made by running the file again, which also registers its operators.
     Any other is pickled by `dump`.

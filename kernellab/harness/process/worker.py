@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import contextlib
 import io
+import operator
 import os
 import pickle
 import queue
@@ -22,14 +23,15 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, TypeVar
 
 import cloudpickle
 
 from kernellab.backends import cache
 from kernellab.backends.cpu.threads import child_environment
 from kernellab.errors import KernelLabError
-from kernellab.harness.process.guards import WILL, WorkerDied, is_retiring, is_serving, timeout
+from kernellab.harness.process import guards
+from kernellab.harness.process.guards import WorkerDied
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -48,7 +50,7 @@ class Pickled:
         self.key = os.urandom(8)
 
 
-class Worker:
+class Worker(contextlib.AbstractContextManager["Worker"]):
     """One process, started when first needed and again after it dies."""
 
     def __init__(
@@ -60,23 +62,20 @@ class Worker:
         self._is_closed = False
         self._lock = threading.RLock()
 
-    def __enter__(self) -> Self:
-        return self
-
     def __exit__(self, *_: object) -> None:
         self.close()
 
     def map(
-        self, function: Callable[[Any, Item], Result], context: Any, items: Sequence[Item]
+        self, function: Callable[[Item], Result], items: Sequence[Item]
     ) -> Iterator[Result | WorkerDied]:
-        """`function(context, item)` for each item in turn. A death loses only the item at hand.
+        """`function(item)` for every item in turn. A death loses only the item at hand.
 
         What `function` raises is raised here. Stopping early stops the process.
         """
         done = 0
         try:
             while done < len(items):
-                self._send((function, context, items[done:]))
+                self._send((function, items[done:]))
                 while self._process is not None and done < len(items):
                     result = self._receive()
                     done += 1
@@ -87,10 +86,10 @@ class Worker:
 
     def call(self, function: Callable[..., Result], *arguments: Any) -> Result:
         """`function(*arguments)`, which is not expected to crash."""
-        (result,) = self.map(_apply, function, [arguments])
+        (result,) = self.map(operator.call, [partial(function, *arguments)])
         if isinstance(result, WorkerDied):
             raise KernelLabError(f"{result.cause} while it ran {function.__name__}")
-        return result  # type: ignore[no-any-return]
+        return result
 
     def interrupt(self) -> None:
         """From any thread: kill the process, with the compilers it runs, and start no other."""
@@ -151,15 +150,16 @@ class Worker:
             while not self._replies.poll(_POLL_S):
                 if wait(os.WEXITED | os.WNOWAIT | os.WNOHANG) and not self._replies.poll():
                     raise EOFError
-            result, error, is_spent = self._replies.recv()
+            result, error, has_retired = self._replies.recv()
         except (EOFError, OSError):
             wait(os.WEXITED | os.WNOWAIT)
-            file = Path(self._folder, WILL)
-            will, status = file.read_bytes() if file.exists() else b"", self._stop()
+            file = Path(self._folder, guards.HANDLER_FILE)
+            handler = file.read_bytes() if file.exists() else b""
+            status = self._stop()
             how = f"{signal.strsignal(-status)}" if status < 0 else f"exit status {status}"
             death = WorkerDied(status == -signal.SIGALRM, f"the worker process died ({how})")
-            return pickle.loads(will)(death) if will else death
-        if is_spent:
+            return pickle.loads(handler)(death) if handler else death
+        if has_retired:
             self._stop()
         if error is not None:
             raise error
@@ -183,7 +183,7 @@ class Worker:
             return status
 
 
-class WorkerPool:
+class WorkerPool(contextlib.AbstractContextManager["WorkerPool"]):
     """Workers that take tasks in the order given."""
 
     def __init__(self, workers: Sequence[Worker]) -> None:
@@ -193,9 +193,6 @@ class WorkerPool:
         for worker in self._workers:
             self._idle.put(worker)
         self._threads = ThreadPoolExecutor(len(workers))
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *_: object) -> None:
         self._threads.shutdown(wait=False, cancel_futures=True)
@@ -254,20 +251,20 @@ def serve() -> None:
     os.dup2(2, 1)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     signal.signal(signal.SIGALRM, signal.SIG_DFL)
-    cache.while_building = lambda: timeout(0)
-    is_serving.set()
+    cache.while_building = lambda: guards.timeout(0)
+    guards.is_serving.set()
     pid = os.getpid()
     inbox: queue.SimpleQueue[bytes] = queue.SimpleQueue()
     threading.Thread(target=_listen, args=(requests, inbox), daemon=True).start()
     while True:
         try:
-            function, context, items = _Unpacker(io.BytesIO(inbox.get())).load()
+            function, items = _Unpacker(io.BytesIO(inbox.get())).load()
             for item in items:
-                result = function(context, item)
+                result = function(item)
                 if os.getpid() != pid:
                     os._exit(0)  # A child that the lab forked must not answer too.
-                replies.send((result, None, is_retiring()))
-                if is_retiring():
+                replies.send((result, None, guards.is_retiring()))
+                if guards.is_retiring():
                     break
         except BrokenPipeError:
             _end()
@@ -289,7 +286,3 @@ def _end() -> None:
     """The parent has gone."""
     shutil.rmtree(sys.argv[1], ignore_errors=True)
     os.killpg(0, signal.SIGKILL)
-
-
-def _apply(function: Callable[..., Any], arguments: Sequence[Any]) -> Any:
-    return function(*arguments)

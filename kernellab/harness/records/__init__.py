@@ -139,7 +139,7 @@ class Timing:
     host_us: float | None = None
     """On a GPU, how long the call took to queue its work."""
     wall_us: float | None = None
-    """Of a `host_timed` lab: the whole call, waiting included."""
+    """The whole call, waiting included, if the lab is `host_timed`."""
     host_bound: bool = False
     """The GPU had to wait for the host, so the samples include the host's work."""
     extra_bytes: int | None = None
@@ -197,7 +197,7 @@ class Row:
     is_peer: bool = False
     is_default: bool = False
     is_inaccurate: bool = False
-    """As its variant declares, whatever the error was here."""
+    """Whether its variant is declared so, whatever the error was here."""
 
     @property
     def time_us(self) -> float:
@@ -218,7 +218,7 @@ class Measurement:
     copy: Timing | None = None
     flops: int | None = None
     peak_flops: float | None = None
-    """Per second, measured in the same run."""
+    """Flops per second, measured in the same run."""
     is_headline: bool = False
 
     @property
@@ -300,7 +300,7 @@ class Check:
     lab: str
     variant: str
     backend: str
-    """Or an architecture, for what NVRTC only compiled."""
+    """The back end, or the architecture if NVRTC only compiled it."""
     case: str
     outcome: Outcome
     config: dict[str, Scalar] = field(default_factory=dict)

@@ -65,7 +65,7 @@ class Compilation:
     shared_bytes: int
     """Static and dynamic."""
     instructions: int
-    """In its machine code, each counted once however often it runs."""
+    """The instructions of its machine code, each counted once however often it runs."""
     divisions: int
     """Integer divisions and remainders by a variable, in its PTX."""
     loads_at_once: int
@@ -87,7 +87,7 @@ class KernelModel:
     threads: int
     accesses: tuple[Access, ...]
     memory_bytes: int
-    """Of the distinct sectors that each launch reads and writes."""
+    """The bytes of the distinct sectors that each launch reads and writes."""
     barriers: int
     warp_operations: int
     blocks: int

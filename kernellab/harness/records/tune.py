@@ -46,7 +46,7 @@ class Compromise:
     """One config for several workloads."""
 
     row: Row
-    """From the workload where it loses most."""
+    """The config's row on the workload where it loses most."""
     workload: str
     loss: float
     """Its time there over the winner's, less one."""

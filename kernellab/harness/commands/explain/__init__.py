@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 from functools import cache, partial
 
 from kernellab.backends.base import Backend
-from kernellab.backends.cache import BoundedCache
 from kernellab.backends.emulator.backend import open_backend
 from kernellab.backends.emulator.profile import profiling
 from kernellab.backends.layout import HostArray
@@ -20,7 +19,7 @@ from kernellab.harness.lab import Lab
 from kernellab.harness.lab.loading import Loaded
 from kernellab.harness.lab.mistakes import LabError
 from kernellab.harness.lab.selection import Point, Selection, workload_points
-from kernellab.harness.measure.jobs import Candidate, Job
+from kernellab.harness.measure.jobs import Candidate, Job, kept_for_last_job
 from kernellab.harness.measure.loaded_case import LoadedCase
 from kernellab.harness.records import NOT_APPLICABLE, Machine, Outcome, Status, Trial, as_scalars
 from kernellab.harness.records.explain import ExplainRun, Explanation, KernelModel
@@ -33,7 +32,7 @@ _MAY_HAVE_MET_ZEROS = (
 )
 
 Traces = tuple[HostArray, ...]
-"""One for each launch of a call."""
+"""The traced accesses of each launch of a call."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -99,8 +98,6 @@ def _diagnosed(row: Explanation, profile: _Profile) -> Explanation:
 
 # The rest runs in the worker.
 
-_last_loaded: BoundedCache[LoadedCase] = BoundedCache(1)
-
 
 @cache
 def _full_size_emulator(gpu: Machine) -> Backend:
@@ -110,11 +107,8 @@ def _full_size_emulator(gpu: Machine) -> Backend:
     return backend
 
 
+@kept_for_last_job
 def _load(job: Job) -> LoadedCase:
-    key = (job.lab, repr(job.parameters))
-    if loaded := _last_loaded.get(key):
-        return loaded
-    _last_loaded.clear()
     judge, backend = job.judge(), _full_size_emulator(job.machine)
     case = judge.case
     if case.held_bytes > backend.memory_bytes // 2:
@@ -122,7 +116,7 @@ def _load(job: Job) -> LoadedCase:
             f"this workload of {job.lab.name} needs {case.held_bytes / 1e9:.3g} GB, more than half "
             "of this machine's memory: choose a smaller one with --workload or --set"
         )
-    return _last_loaded.put(key, LoadedCase(judge, backend, job.timeout_s))
+    return LoadedCase(judge, backend, job.timeout_s)
 
 
 def _profile(options: ExplainOptions, job: Job, candidate: Candidate) -> Trial | _Profile:

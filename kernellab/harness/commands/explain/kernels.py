@@ -61,14 +61,14 @@ def _model(launches: Sequence[LaunchProfile], wanted: CodeWanted) -> KernelModel
         launches=len(launches),
         grid=trimmed(largest.geometry.grid),
         block=trimmed(largest.geometry.block),
-        threads=sum(blocks(each) * math.prod(each.geometry.block) for each in launches),
-        accesses=_by_line([site for each in launches for site in each.sites]),
-        memory_bytes=sum(each.memory_bytes for each in launches),
-        barriers=sum(each.barriers for each in launches),
-        warp_operations=sum(each.warp_operations for each in launches),
+        threads=sum(blocks(launch) * math.prod(launch.geometry.block) for launch in launches),
+        accesses=_by_line([site for launch in launches for site in launch.sites]),
+        memory_bytes=sum(launch.memory_bytes for launch in launches),
+        barriers=sum(launch.barriers for launch in launches),
+        warp_operations=sum(launch.warp_operations for launch in launches),
         blocks=sum(map(blocks, launches)),
-        blocks_run=sum(each.blocks_run for each in launches),
-        cut_short=any(each.cut_short for each in launches),
+        blocks_run=sum(launch.blocks_run for launch in launches),
+        cut_short=any(launch.cut_short for launch in launches),
         compilation=_compile(largest, wanted),
         tensor_instructions=sum(launch.tensor_instructions for launch in launches),
         tensor_flops=sum(sum(launch.tensor_flops.values()) for launch in launches),
@@ -106,13 +106,13 @@ def _compile(launch: LaunchProfile, wanted: CodeWanted) -> Compilation | None:
         return None
     shared = geometry.shared + resources.static_shared_bytes
     fit = occupancy(wanted.architecture, math.prod(geometry.block), resources.registers, shared)
-    size = next(each.size for each in elf.symbols(compiled.cubin) if each.name == symbol)
+    size = next(entry.size for entry in elf.symbols(compiled.cubin) if entry.name == symbol)
     ptx = _function(compiled.ptx, rf"^[^\n]*\.entry {re.escape(symbol)}\(.*?^}}")
     return Compilation(
-        resources.registers,
-        resources.spill_bytes,
-        resources.local_bytes,
-        shared,
+        registers=resources.registers,
+        spill_bytes=resources.spill_bytes,
+        local_bytes=resources.local_bytes,
+        shared_bytes=shared,
         instructions=size // _INSTRUCTION_BYTES,
         divisions=len(re.findall(r"\b(?:div|rem)\.[su](?:16|32|64)\b", ptx)),
         loads_at_once=_loads_at_once(ptx),
@@ -128,7 +128,7 @@ def _loads_at_once(ptx: str) -> int:
     if "cp.async" in ptx:
         return _ASYNCHRONOUS_LOADS_AT_ONCE
     labels = re.finditer(r"(\$L__\w+):", ptx)
-    loops = (re.escape(each[0]) for each in labels if ptx.find(f"{each[1]};", each.end()) >= 0)
+    loops = (re.escape(at[0]) for at in labels if ptx.find(f"{at[1]};", at.end()) >= 0)
     return max(run.count("ld.global") for run in re.split("|".join([r"\bbar\.", *loops]), ptx))
 
 

@@ -33,7 +33,7 @@ class TuneOptions(TimedOptions):
     trials: int | None = None
     """Configs to try, for each variant."""
     seconds: float | None = None
-    """For the whole search."""
+    """The time for the whole search."""
     store: StorePath = None
     fresh: bool = False
     scheduler: str | None = None
@@ -57,7 +57,7 @@ def run_tune(
         return workload_points(lab, machine.backend, selection)
 
     def configs(_: Loaded, variant: Variant, machine: Machine) -> list[Config]:
-        if variant.space and not variant.inaccurate:
+        if variant.is_tunable:
             chosen = list(filter(machine.has_threads_for, selection.choose_configs(variant)))
             return _distinct(variant, chosen, options)
         why = "is inaccurate on purpose" if variant.inaccurate else "lists no configs="
@@ -108,7 +108,7 @@ def _split(tasks: Sequence[Task]) -> Iterator[list[Task]]:
 
 
 def _distinct(variant: Variant, configs: list[Config], options: TuneOptions) -> list[Config]:
-    """Without repeats. Too many, or two that the store could not tell apart, are refused."""
+    """The configs without repeats. Too many, or two that the store would confuse, are refused."""
     for name, values in variant.space.items():
         labels = {config_key({name: value}) for value in values}
         if len(labels) == len(values):

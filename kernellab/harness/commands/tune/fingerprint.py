@@ -209,7 +209,7 @@ def _words(value: object) -> Iterator[str]:
 
 
 def _sources_in(folder: Path, words: list[str]) -> Iterator[str]:
-    """Of the kernels that a function may make: those near it, and what its own words lead to."""
+    """Hashes of the kernels that a function may make: those near it, and those that it names."""
     named = [folder / word.removeprefix("-I").strip() for word in words if word]
     files = sorted([*folder.glob("*"), *folder.glob("*/*")])
     files = [file for file in files if file.suffix.lower() in _SOURCE_SUFFIXES]

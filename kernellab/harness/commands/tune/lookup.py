@@ -14,7 +14,7 @@ from kernellab.harness.lab import Config, Lab, Variant
 from kernellab.harness.lab.loading import Target, load
 from kernellab.harness.lab.mistakes import LabError
 from kernellab.harness.lab.selection import Selection, workload_points
-from kernellab.harness.records import Scalar, as_scalars
+from kernellab.harness.records import Scalar, as_scalar
 from kernellab.harness.records.tune import UNSOUND, Contest, best_single, config_key
 
 
@@ -68,11 +68,10 @@ def tuned_config(
 
 def _last_tunable(labs: Sequence[Lab], name: str | None, backend: str) -> tuple[Lab, Variant]:
     """The last variant that can be tuned, from the first of a file's labs that has one."""
+    selection = Selection(variants=[name] if name else ())
     for lab in labs:
-        for variant in reversed(
-            Selection(variants=[name] if name else ()).choose_variants(lab, backend)
-        ):
-            if variant.space and not variant.inaccurate:
+        for variant in reversed(selection.choose_variants(lab, backend)):
+            if variant.is_tunable:
                 return lab, variant
     raise LabError(f"{labs[0].name} has no {backend} variant{f' {name}' * bool(name)} with configs")
 
@@ -94,11 +93,11 @@ def _agreeing(contests: Sequence[Contest], parameters: Mapping[str, Any]) -> lis
 
 
 def _spelling(name: str, value: Any) -> object:
-    """One for a shape as a list, tuple or torch.Size, and one for each dtype."""
+    """One spelling for a shape, be it a list, tuple or torch.Size, and one for each dtype."""
     if name == "dtype" and value is not None:
         with contextlib.suppress(TypeError):
             return as_dtype(value).name
-    plain = as_scalars({name: tuple(value) if isinstance(value, list | tuple) else value})[name]
+    plain = as_scalar(tuple(value) if isinstance(value, list | tuple) else value)
     if isinstance(plain, str):
         return plain.lower().replace("[", "(").replace("]", ")").replace(",)", ")")
     return plain

@@ -8,7 +8,7 @@ from kernellab.harness.lab import Lab, Variant
 from kernellab.harness.lab.random_arrays import TiledArray
 
 _OPERATORS_DIGEST = "072b145d119a44dbfcba644269774d6a"
-"""Of the operators' sources in 0.1.0. A public operator is a library call, whose results stay."""
+"""The operators' digest in 0.1.0. A public operator is a library call, whose results stay."""
 _NAMES = {
     "api": "bench explain tune verify",
     "backends.cpu.threads": "get_num_threads set_num_threads",

@@ -6,9 +6,10 @@ import json
 import os
 import signal
 import sqlite3
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import platformdirs
 
@@ -73,7 +74,7 @@ class WinnerKey:
         return self.lab, self.variant, device, self.digest
 
 
-class Store:
+class Store(AbstractContextManager["Store"]):
     """A study is one version of a variant on one machine; a problem is a workload or a check."""
 
     def __init__(self, path: Path) -> None:
@@ -88,9 +89,6 @@ class Store:
         except ResultsError:
             self._database.close()
             raise
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *_: object) -> None:
         self._database.close()
@@ -144,7 +142,7 @@ class Store:
         return bool(self._run(query, *winner_key.columns()[:3]))
 
     def add_contest(self, winner_key: WinnerKey, problem: str, contest: Contest) -> None:
-        """Only what a lookup needs is kept."""
+        """Store as much of a contest as a lookup needs."""
         rows = (
             Row(row.name, Outcome(row.outcome.status), row.config, row.timing)
             for row in contest.rows
@@ -155,9 +153,9 @@ class Store:
 
     def trim(self) -> None:
         """Drop the oldest rows of each table that has outgrown its limit."""
-        for table, most in _MAX_ROWS.items():
+        for table, max_rows in _MAX_ROWS.items():
             newest = f"SELECT rowid FROM {table} ORDER BY rowid DESC LIMIT 1 OFFSET ?"
-            self._run(f"DELETE FROM {table} WHERE rowid <= ({newest})", most)
+            self._run(f"DELETE FROM {table} WHERE rowid <= ({newest})", max_rows)
 
     def _require_ours(self) -> None:
         ((owner, version, tables),) = self._run(

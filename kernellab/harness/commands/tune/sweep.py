@@ -66,15 +66,15 @@ class Sweep:
 
         self._runner, self._store, self._progress, self._strict = runner, store, progress, strict
         first, chosen = workloads[0], {task.point.number for task in workloads}
-        lab, job, self._seed = first.loaded.lab, first.job, first.job.seed
+        lab, job = first.loaded.lab, first.job
+        self._seed, self._timeout_s = job.seed, job.timeout_s
         variant = lab.variants[first.candidates[0].name]
         self._configs = [candidate.config for candidate in first.candidates]
         self._winner_key = WinnerKey.of(lab, variant, job.machine)
-        judged = (
-            code_digest(lab, variant),
-            (lab.bytes, lab.flops, lab.hard_inputs, lab.leave_alone),
+        judging = lab.bytes, lab.flops, lab.hard_inputs, lab.leave_alone
+        self._study = digest(
+            (__version__, code_digest(lab, variant), judging, job.machine, job.seed)
         )
-        self._study = digest((__version__, *judged, job.machine, job.seed))
         self._workloads = [_Problem(task, "workload") for task in workloads]
         self._checks = [problem(p, "case") for p in Selection().choose_points(lab, lab.checks)]
         # The stored trials of workloads that were not chosen can still bar a config.
@@ -87,9 +87,7 @@ class Sweep:
         for problem in (*self._workloads, *self._checks, *self._others):
             if fresh and problem not in self._others:
                 self._store.forget(self._study, problem.key)
-            stored[problem] = self._store.trials(
-                self._study, problem.key, problem.task.job.timeout_s
-            )
+            stored[problem] = self._store.trials(self._study, problem.key, self._timeout_s)
         for number, config in enumerate(self._configs) if any(stored.values()) else ():
             key = config_key(config)
             for problem, known in stored.items():
@@ -104,24 +102,23 @@ class Sweep:
 
     def screen_within(self, max_configs: int, deadline: float) -> None:
         """Stored configs count towards `max_configs`. Each workload steers a round in turn."""
-        most = min(max_configs, len(self._configs))
-        numbers = list(dict.fromkeys([0, *self._stored_best_first()]))[:most]
+        total = min(max_configs, len(self._configs))
+        numbers = list(dict.fromkeys([0, *self._stored_best_first()]))[:total]
         # Setting a workload up is slow, so the first round is not the first config alone.
-        numbers += self._propose(numbers, self._workloads[0], min(most, _MIN_ROUND))
+        numbers += self._propose(numbers, self._workloads[0], min(total, _MIN_ROUND))
         for turn in itertools.count(1):
             behind = self._behind(numbers)
             for done, workload in enumerate(behind):
                 now = time.monotonic()
                 # However little time there is, every workload gets a trial.
                 if now < deadline or not workload.trials:
-                    self._try(
-                        workload, numbers, most, now + (deadline - now) / (len(behind) - done)
-                    )
+                    share_s = (deadline - now) / (len(behind) - done)
+                    self._try(workload, numbers, total, now + share_s)
             workloads = self._applicable()
             if time.monotonic() >= deadline or not workloads:
                 return
             if not self._behind(numbers):
-                goal = min(most, len(numbers) + max(_MIN_ROUND, len(numbers) // 4))
+                goal = min(total, len(numbers) + max(_MIN_ROUND, len(numbers) // 4))
                 if not (more := self._propose(numbers, workloads[turn % len(workloads)], goal)):
                     return
                 numbers += more
@@ -190,7 +187,7 @@ class Sweep:
 
     def _keep(self, problem: _Problem, number: int, trial: Trial) -> None:
         problem.trials[number], key = trial, config_key(self._configs[number])
-        self._store.add_trial(self._study, problem.key, key, problem.task.job.timeout_s, trial)
+        self._store.add_trial(self._study, problem.key, key, self._timeout_s, trial)
 
     def _barred(self) -> dict[int, Outcome]:
         """The configs that may win nowhere, and why."""

@@ -116,16 +116,15 @@ class _Verifier:
     def failures_at_workloads(self, earlier: Sequence[Check]) -> list[Check]:
         """Nobody asked for the workloads, so it is no error if none can be tried."""
         try:
-            return [
-                check for check in self.try_workloads([], earlier) if check.outcome.status.failed
-            ]
+            tried = self.try_workloads([], earlier)
         except LabError as error:
             if not isinstance(error, NothingChosenError):
                 self.runner.notes.append(f"The workloads were not tried: {error}")
             return []
+        return [check for check in tried if check.outcome.status.failed]
 
     def try_workloads(self, omissions: list[str], earlier: Sequence[Check] = ()) -> list[Check]:
-        """With the configs that have not failed already. What the plan leaves out is noted."""
+        """Try the configs that have not failed already. What the plan leaves out is noted."""
         runner, policy = self.runner, Policy("tried", self._workloads, self._configs)
         gpus = [machine for machine in runner.machines if machine.backend != "cpu"]
         tasks = plan(self.labs, self.selection, gpus, self.options, policy, omissions)
@@ -194,7 +193,7 @@ def _last_configs(applied: Sequence[Pair], selection: Selection) -> Iterator[Pai
 def _overall_checks(
     labs: Sequence[Loaded], selection: Selection, options: VerifyOptions, checks: Sequence[Check]
 ) -> Iterator[Check]:
-    """For a chosen variant that met no case, and for an inaccurate one that never was."""
+    """Checks for a chosen variant that met no case, and for an inaccurate one that never was."""
     statuses = defaultdict[tuple[str, str], dict[str, set[Status]]](dict)
     for check in checks:
         seen = statuses[check.lab, check.variant]
@@ -203,9 +202,8 @@ def _overall_checks(
     kinds = {variant_backend(name) for name in named} if named else {"cuda", "cpu"}
     is_whole = not (selection.narrows_points or selection.config)
     for lab in (loaded.lab for loaded in labs):
-        for variant in selection.choose_variants(lab, "cuda") + selection.choose_variants(
-            lab, "cpu"
-        ):
+        chosen = selection.choose_variants(lab, "cuda") + selection.choose_variants(lab, "cpu")
+        for variant in chosen:
             seen, overall = statuses[lab.name, variant.name], partial(Check, lab.name, variant.name)
             if not seen and (selection.names(variant) or (is_whole and variant.backend in kinds)):
                 why = "no chosen back end works for it, or its applies= accepts no chosen case"
