@@ -42,28 +42,55 @@ def test_examples_run(page, fence, tmp_path):
     assert done.returncode == 0, done.stdout + done.stderr
 
 
+def write_files(page, folder):
+    listings = re.findall(r'^```\w+ title="(.+?)"\n(.*?)^```', page.read_text(), re.DOTALL | re.M)
+    for path, text in listings:
+        (folder / path).parent.mkdir(exist_ok=True)
+        (folder / path).write_text(text)
+
+
 def test_the_walk_through_finds_its_two_bugs(tmp_path):
-    page = (ROOT / "docs/your-project.md").read_text()
-    for path, text in re.findall(r'^```\w+ title="(.+?)"\n(.*?)^```', page, re.DOTALL | re.M):
-        (tmp_path / path).parent.mkdir(exist_ok=True)
-        (tmp_path / path).write_text(text)
+    page = ROOT / "docs/your-project.md"
+    write_files(page, tmp_path)
     lab, source = tmp_path / "labs/row_sums.py", tmp_path / "csrc/row_sums.cu"
     options = dict(backend="emulator", strict=True, show=False)
     for finding, bug, fix in [
         ("csrc/row_sums.cu:12: race", "if (half >= 32) ", ""),
         ("csrc/row_sums.cu:8: 32-bit overflow", "[blockIdx.x * x", "[(size_t)blockIdx.x * x"),
     ]:
-        assert finding in page
+        assert finding in page.read_text()
         assert finding in kl.verify(lab, check=False, **options).failures[0].outcome.message
         source.write_text(source.read_text().replace(bug, fix))
     assert kl.verify(lab, **options)
 
 
+def test_the_transposes_have_the_bottlenecks_that_their_page_tells_of(tmp_path):
+    write_files(ROOT / "docs/explain.md", tmp_path)
+    lab, source = tmp_path / "transpose.py", tmp_path / "transpose.cu"
+    assert kl.verify(lab, backend="emulator", strict=True, show=False)
+    before = kl.explain(lab, show=False)
+    source.write_text(source.read_text().replace("tile[32][32]", "tile[32][33]"))
+    after = kl.explain(lab, show=False)
+    found = [row.bottleneck for row in (before["direct"], before["tiled"], after["tiled"])]
+    assert found == ["uncoalesced access", "bank conflicts", "memory bandwidth"]
+
+
+def prose(page):
+    return re.sub(r"```.*?```", "", page.read_text(), flags=re.DOTALL)
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.+)", prose(page), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
 @pytest.mark.parametrize("page", PAGES, ids=name)
-def test_links_lead_to_files(page):
-    prose = re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text(), flags=re.DOTALL)
-    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", prose)
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+def test_links_lead_to_files_and_headings(page):
+    text = re.sub(r"`[^`\n]*`", "", prose(page))
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", text):
+        target = page.parent / path if path else page
+        assert target.exists()
+        assert not anchor or anchor in anchors(target)
 
 
 def test_published_figures_are_those_of_the_recorded_runs():
