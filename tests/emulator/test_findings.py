@@ -51,6 +51,23 @@ LARGEST = """
 int best = -1;
 for (int n = 0; n < x[4]; ++n) if (x[n] != best) best = x[n];
 out[t] = best;  // here"""
+FLAGS = """
+int flags = 0;
+for (int n = 0; n < x[4]; ++n) flags |= 2 << x[n];  // here
+out[t] = flags;"""
+GUARDED = """
+__shared__ int row[64];
+if (t < 50) row[t] = x[t];
+__syncthreads();
+bool is_large = row[t] > 3;  // here
+if (is_large & (t < x[50])) out[t] = 1;
+out[64 + t] = (is_large | (t >= x[50])) ? 5 : x[t];
+if (t < 50) reinterpret_cast<short*>(out + 128)[t] = row[t] >> x[8] | row[t + 1] << x[24];"""
+VECTOR = """
+alignas(16) int staged[4];
+int other[4] = {};
+*reinterpret_cast<int4*>(staged) = reinterpret_cast<const int4*>(x)[t % 16];  // here
+out[t] = staged[1] + other[t % 4];"""
 RING = """
 __shared__ int ring[2][64];
 int total = 0;
@@ -167,6 +184,9 @@ BUGS = [
     (INDEX, 1, "best = 0", "best", UNSET, "makes an address"),
     (LARGEST, 1, "best = -1", "best", UNSET, "stores the result"),
     (CHOICE, 1, "found = false", "found", UNSET, "branches"),
+    (FLAGS, 1, "flags = 0", "flags", UNSET, "stores the result"),
+    (GUARDED, 1, "t < x[50]", "t <= x[50]", "uninitialised shared memory", "branches"),
+    (VECTOR, 1, "staged[4]", "staged[2]", "local array overrun", "`staged`, which has 8"),
     (RING, 1, "wait_group 1", "wait_group 2", IN_FLIGHT, "starts a copy into"),
     (RING, 1, "__syncthreads();  // used", "", "stage refilled too early", "ring"),
     (ONE_WARP, 1, "__syncwarp();", "", IN_FLIGHT, "row"),
@@ -225,6 +245,17 @@ def test_a_planted_bug_is_caught(launch, body, blocks, right, wrong, kind, words
     error = caught.value
     assert (error.kind, words in str(error)) == (kind, True), error
     assert any("// here" in line.text for actor in error.finding.actors for line in actor.lines)
+
+
+def test_a_finding_names_the_line_that_called_an_inlined_helper(launch):
+    source = """__device__ __forceinline__ void put(int* to) { *to = 1; }
+    __global__ void k(int* out) {
+      put(out + threadIdx.x);
+      put(out + 32 + threadIdx.x);
+    }"""
+    with pytest.raises(FindingError) as caught:
+        launch(source, np.zeros(40, np.int32))
+    assert [line.number for line in caught.value.finding.actors[0].lines] == [1, 4]
 
 
 def test_the_last_block_of_a_large_launch_is_rehearsed(launch):

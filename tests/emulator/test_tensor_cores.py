@@ -134,6 +134,30 @@ def test_a_mistake_around_wgmma_is_found(launch, removed, filled, finding):
         launch(WGMMA.replace(removed, ""), zeros(128), filled, block=128)
 
 
+@pytest.mark.parametrize(("block", "staying"), [(64, 64), (128, 64)])
+def test_a_wgmma_without_its_whole_warpgroup_is_found(launch, block, staying):
+    source = WGMMA.replace("i += 128", "i += blockDim.x").replace(
+        "float d[4]", f"if (threadIdx.x >= {staying}) return; float d[4]"
+    )
+    with pytest.raises(kl.KernelLabError, match=r"(?s)incomplete warp.*without warp 2"):
+        launch(source, zeros(128), 1024, block=block)
+
+
+def test_a_bulk_store_has_not_landed_when_only_its_source_has_been_read(launch):
+    source = """__global__ void k(float* out) {
+      __shared__ alignas(16) float4 staged;
+      staged = {1, 2, 3, 4};
+      asm volatile("fence.proxy.async; cp.async.bulk.global.shared::cta.bulk_group [%0], [%1], 16;"
+                   "cp.async.bulk.commit_group; cp.async.bulk.wait_group 0;"
+                   ::"l"(out), "r"(unsigned(__cvta_generic_to_shared(&staged))) : "memory");
+      out[4] = out[2];
+    }"""
+    launch(source, out := zeros(5), block=1)
+    assert out.tolist() == [1, 2, 3, 4, 3]
+    with pytest.raises(kl.KernelLabError, match=r"(?s)cu:7: asynchronous copy.*without \.read"):
+        launch(source.replace("wait_group", "wait_group.read"), out, block=1)
+
+
 def test_warpgroups_that_ask_for_more_registers_than_there_are_are_found(launch):
     source = """__global__ void __launch_bounds__(384, 1) k() {
       if (threadIdx.x < 128) asm volatile("setmaxnreg.dec.sync.aligned.u32 40;");
@@ -160,6 +184,8 @@ def test_a_block_that_exits_while_its_shared_memory_is_in_use_is_found(launch):
     assert out.tolist() == [1, 0]
     with pytest.raises(kl.KernelLabError, match=r"kernel.cu:7: exited block"):
         launch(source, out, defines=dict(WAITS=0), **geometry)
+    with pytest.raises(kl.KernelLabError, match="in block 1 of its cluster, which has only 1"):
+        launch(source, out, defines=dict(WAITS=1), grid=2, block=1)
 
 
 def test_a_box_over_the_edge_changes_only_what_exists(launch, cuda_backend):

@@ -7,7 +7,7 @@ from typing import Any
 from kernellab.backends import nvrtc, session
 from kernellab.backends.base import Backend, Program, Stream, Unit
 from kernellab.backends.emulator import build, profile, runtime
-from kernellab.backends.emulator.findings import Diagnosis
+from kernellab.backends.emulator.findings import Diagnosis, FindingError
 from kernellab.backends.emulator.memory import Region, array_region, tag_pointers
 from kernellab.backends.emulator.module import Module
 from kernellab.backends.emulator.runtime import Mode
@@ -54,8 +54,23 @@ class EmulatedProgram(nvrtc.PtxProgram):
             return
         is_repeat = session.current.session and session.current.session.is_repeat
         if not is_repeat and self.debug_module:
-            execute(self.debug_module, _REHEARSAL)
+            try:
+                execute(self.debug_module, _REHEARSAL)
+            except FindingError as error:
+                raise self._with_callers(error, execute) from None
         execute(self.module, Mode())
+
+    def _with_callers(self, error: FindingError, execute: Execute) -> FindingError:
+        """The optimised build's account of the same finding, if that names more lines.
+
+        A debug build does not say where a `__forceinline__` function was called.
+        """
+        try:
+            execute(self.module, _REHEARSAL)
+        except FindingError as other:
+            if other.kind == error.kind and other.finding.lines > error.finding.lines:
+                return other
+        return error
 
     def bind(self, launch: Launch, packed: bytes, values: Sequence[Any]) -> Execute:
         """A function that runs a build of the kernel on these arguments, and raises its finding."""

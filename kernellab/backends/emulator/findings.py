@@ -40,6 +40,10 @@ class Finding:
     argument: str | None
     actors: tuple[Actor, ...]
 
+    @property
+    def lines(self) -> set[Line]:
+        return {line for actor in self.actors for line in actor.lines}
+
 
 class FindingError(KernelFaultError):
     def __init__(self, message: str, finding: Finding) -> None:

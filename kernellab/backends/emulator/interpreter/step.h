@@ -23,6 +23,8 @@ constexpr u32 ROW_BYTES = WARP_SIZE * sizeof(u32);
 enum class Flow : u8 {
   ANY,     // A lane is unset if it is in any source: arithmetic.
   ALL,     // Only if it is in every source: packing and masking, which may drop the unset part.
+  AND,     // As ALL, unless the set operand is true or a mask that keeps a whole value.
+  OR,      // As ANY, unless the set operand is true, or the unset one was shifted into a field.
   CUSTOM,  // Destinations are set, unless the handler calls `mark_unset`.
 };
 
@@ -57,7 +59,8 @@ struct Instruction {
 };
 
 // The queues in which a thread's asynchronous work waits for `commit_group` and `wait_group`.
-enum class Queue : u8 { COPY, BULK, WGMMA };
+// A bulk store's writes share the groups of its reads, but `wait_group.read` leaves them in flight.
+enum class Queue : u8 { COPY, BULK, WGMMA, BULK_WRITE };
 
 // Asynchronous work. Its accesses happen at once, but until a thread has waited for its end, that
 // thread may not touch the bytes.

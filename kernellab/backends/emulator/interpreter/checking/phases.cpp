@@ -86,6 +86,7 @@ void check_no_wait_is_endless(const Cluster& cluster) {
       if (found == block->mbarriers.end()) continue;
       const Mbarrier& barrier = found->second;
       if (!barrier.pending) throw wrong_count(barrier);
+      if (block->suspicion) throw *block->suspicion;  // A reader ran ahead, and so lost step.
       if (std::ranges::count(finding.actors, site, &Actor::site)) continue;
       Actor waiter = actor(
           warp, lane, site,
@@ -100,7 +101,8 @@ void check_no_wait_is_endless(const Cluster& cluster) {
   }
   if (finding.actors.empty()) return;
   if (finding.kind == "wrong phase")
-    finding.advice += " If the parity is right, an arrival is missing.";
+    finding.advice +=
+        " If the parity is right, an arrival is missing, or the count in mbarrier.init is too low.";
   throw finding;
 }
 

@@ -50,6 +50,10 @@ void explain_early_touch(Finding& finding, const Touch& touch, Event earlier, bo
       "The thread that starts it must wait for it (wait_group, or its mbarrier), and "
       "other threads need a barrier after that wait. __syncthreads() alone does not wait. If the "
       "copy is meant for a later turn, put a barrier before it.";
+  if (!window.owner && !was_read)
+    finding.advice =
+        "The thread that starts it must run cp.async.bulk.wait_group, without .read: that waits "
+        "only until the source has been read. Other threads need a barrier or a flag after it.";
 }
 
 void explain_race(Finding& finding, const Touch& touch, Event earlier) {
@@ -72,6 +76,8 @@ void explain_race(Finding& finding, const Touch& touch, Event earlier) {
   } else if (is_one_block) {
     finding.advice =
         "Put __syncthreads() between them (in one warp, __syncwarp()), or use an atomic.";
+  } else if (touch.window.owner) {
+    finding.advice = "Put cluster.sync() between them: __syncthreads() orders only one block.";
   } else {
     finding.advice =
         "Blocks run in any order: use an atomic, a second launch, or __threadfence() "
@@ -99,6 +105,10 @@ void explain_race(Finding& finding, const Touch& touch, Event earlier) {
     finding.kind = "stage refilled too early";
     finding.advice =
         "Put a barrier between the last read of the stage and the copy that refills it.";
+    if (touch.window.owner != touch.warp().block)
+      finding.advice +=
+          " If the reader should have waited for this copy, its expect_tx names too few bytes: "
+          "count those from other blocks too.";
   } else {
     explain_race(finding, touch, earlier);
   }

@@ -95,7 +95,7 @@ Unset originate(const Step& step, Cause cause, Mask lanes, const u64* details, u
   return {lanes, index};
 }
 
-const Origin& origin_of(Unset unset) { return machine->origins[unset.origin & ~COMPUTED]; }
+const Origin& origin_of(Unset unset) { return machine->origins[unset.origin % SHIFTED]; }
 
 Unset Step::trace_origin(Unset state) const {
   if (!state.origin) return originate(*this, Cause::NEVER_SET, state.lanes);

@@ -17,8 +17,8 @@ struct Origin {
   u64 details[WARP_SIZE];  // For each lane, the address or the lane that it read.
 };
 
-// This bit of `Unset::origin` says that the value has been through arithmetic.
-constexpr u32 COMPUTED = 1u << 31;
+// These bits of `Unset::origin` say that the value has been through arithmetic, or a shift.
+constexpr u32 COMPUTED = 1u << 31, SHIFTED = 1u << 30;
 
 Unset originate(const Step& step, Cause cause, Mask lanes, const u64* details = nullptr,
                 u32 bytes = 0);

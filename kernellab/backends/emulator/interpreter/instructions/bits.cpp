@@ -30,10 +30,10 @@ template <class Operation> void map_logic(Statement& s, Operation operation, Flo
 }
 
 void decode_and(Statement& s) {
-  map_logic(s, [](auto a, auto b) { return a & b; }, Flow::ALL);
+  map_logic(s, [](auto a, auto b) { return a & b; }, Flow::AND);
 }
 void decode_or(Statement& s) {
-  map_logic(s, [](auto a, auto b) { return a | b; }, Flow::ALL);
+  map_logic(s, [](auto a, auto b) { return a | b; }, Flow::OR);
 }
 void decode_xor(Statement& s) {
   map_logic(s, [](auto a, auto b) { return a ^ b; }, Flow::ANY);

@@ -59,7 +59,7 @@ struct Batch {
 // One thread's copy to one block, or to global memory.
 struct Copier {
   Step& step;
-  const Transfer transfer;
+  const Transfer reading, writing;
   const bool is_repeat;
   Update update;
 
@@ -87,11 +87,11 @@ struct Copier {
     Unset unset[CHUNK_BYTES];
     int count = batch.bytes / elements.bytes;
     Request read =
-        request_of(step, transfer, Operation::READ, batch.sources, batch.read, batch.bytes);
+        request_of(step, reading, Operation::READ, batch.sources, batch.read, batch.bytes);
     read.is_repeat = is_repeat;
     load_chunks(read, data, unset, count);
     Request write =
-        request_of(step, transfer, Operation::WRITE, batch.destinations, batch.pieces, batch.bytes);
+        request_of(step, writing, Operation::WRITE, batch.destinations, batch.pieces, batch.bytes);
     if (update.kind != Update::NONE) make_reduction(write, update, data);
     store(write, data, unset, count);
     batch.pieces = batch.read = 0;
@@ -128,7 +128,8 @@ struct BulkCopy {
     Transfer transfer =
         to_shared ? step.begin_transfer(lane, mbarrier) : step.begin_transfer(lane, Queue::BULK);
     u64 source = step.source<u64>(SOURCE)[lane];
-    Copier copier{step, transfer, is_repeat, update};
+    Transfer writing = to_shared ? transfer : step.begin_transfer(lane, Queue::BULK_WRITE);
+    Copier copier{step, transfer, writing, is_repeat, update};
     u32 bytes =
         rank ? copy_box(copier, destination, source) : copy_range(copier, destination, source);
     copier.finish();
@@ -136,7 +137,7 @@ struct BulkCopy {
   }
 
   u32 copy_range(Copier& copier, u64 destination, u64 source) const {
-    int lane = copier.transfer.lane;
+    int lane = copier.reading.lane;
     u32 bytes = copier.step.source<u32>(SIZE)[lane];
     if (bytes % CHUNK_BYTES)
       fault(copier.step, lane, "starts a bulk copy of %d bytes, which is not a multiple of 16",
@@ -177,7 +178,7 @@ struct BulkCopy {
 
   u32 copy_box(Copier& copier, u64 destination, u64 source) const {
     Step& step = copier.step;
-    int lane = copier.transfer.lane;
+    int lane = copier.reading.lane;
     TensorMap map = read_map(step, lane, to_shared ? source : destination);
     u64 shared = to_shared ? destination : source;
     Type element = map.element();

@@ -80,13 +80,13 @@ void commit(Step& step, Queue queue) {
   std::vector<Commit>& commits = step.warp->commits[int(queue)];
   if (commits.size() == 2 * KEPT_COMMITS && queue != Queue::WGMMA)
     commits.erase(commits.begin(), commits.end() - KEPT_COMMITS);
-  commits.push_back({step.active, machine->tick()});
+  commits.push_back({step.active, machine->tick(), step.warp->products});
   machine->has_worked = true;
 }
 
 void wait_for_copies(Step& step, Queue queue, u32 left_running) {
   Warp& warp = *step.warp;
-  const std::vector<Commit>& commits = warp.commits[int(queue)];
+  const auto& commits = warp.commits[int(queue == Queue::BULK_WRITE ? Queue::BULK : queue)];
   for (int lane : Lanes{step.active}) {
     u32 skipped = 0;
     auto done = std::find_if(commits.rbegin(), commits.rend(), [&](const Commit& group) {
@@ -116,16 +116,23 @@ void wait_for_wgmma(Step& step, u32 left_running) {
     size_t group = own.size() - left_running - 1;
     Known finished = std::make_shared<Knowledge>(Knowledge{block.index});
     u32 first = warp.index / WARPS_IN_GROUP * WARPS_IN_GROUP;
-    for (u32 index = first; index < std::min(first + WARPS_IN_GROUP, machine->warps_per_block);
-         ++index) {
-      const Warp& peer = block.warps[index];
-      const std::vector<Commit>& theirs = peer.commits[int(Queue::WGMMA)];
-      if (group < theirs.size()) {
-        finished->learn(queue_agent(step, peer, 0, Queue::WGMMA), theirs[group].time);
-      } else if (peer.alive) {
+    for (u32 index = first; index < first + WARPS_IN_GROUP; ++index) {
+      const Warp* peer = index < block.warps.size() ? &block.warps[index] : nullptr;
+      u32 products = peer ? peer->products : 0;
+      if (peer && group < peer->commits[int(Queue::WGMMA)].size()) {
+        const Commit& theirs = peer->commits[int(Queue::WGMMA)][group];
+        finished->learn(queue_agent(step, *peer, 0, Queue::WGMMA), theirs.time);
+        products = theirs.products;
+      } else if (peer && peer->alive) {
         strand.state = Strand::YIELDED;
         return;
       }
+      if (products < own[group].products)
+        throw Finding{"incomplete warp",
+                      {actor(warp, 0, warp.product_site,
+                             text("has started a wgmma without warp %u of the block", index))},
+                      "All four warps of a warpgroup must run each wgmma. A warpgroup starts at a "
+                      "thread whose index is a multiple of 128."};
     }
     acquire(warp, strand.lanes, finished);
     warp.multiplied_before = std::max(warp.multiplied_before, own[group].time);
@@ -136,12 +143,15 @@ void wait_for_wgmma(Step& step, u32 left_running) {
 void decode_copy_group(Statement& s) {
   if (!s.take("async")) return;
   Queue queue = s.take("bulk") ? Queue::BULK : Queue::COPY;
-  s.take("read");
+  bool awaits_writes = queue == Queue::BULK && !s.take("read");
   if (s.take("commit_group")) s.emit([=](Step& step) { commit(step, queue); });
   else if (s.take("wait_all"))
     s.emit([=](Step& step) { commit(step, queue), wait_for_copies(step, queue, 0); });
   else if (s.take("wait_group"))
-    s.emit([=, left = u32(s.immediate(0))](Step& step) { wait_for_copies(step, queue, left); });
+    s.emit([=, left = u32(s.immediate(0))](Step& step) {
+      wait_for_copies(step, queue, left);
+      if (awaits_writes) wait_for_copies(step, Queue::BULK_WRITE, left);
+    });
 }
 
 void decode_wgmma_group(Statement& s) {
@@ -165,6 +175,7 @@ u32 add_agent(const Step& step, Block& block) {
 }
 
 Transfer Step::begin_transfer(int lane, Queue queue) {
+  if (queue == Queue::WGMMA) ++warp->products, warp->product_site = site_of(*this);
   return {lane,
           ASYNCHRONOUS |
               event_at(machine->clock, site_of(*this), queue_agent(*this, *warp, lane, queue)),

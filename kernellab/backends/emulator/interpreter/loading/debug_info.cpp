@@ -7,7 +7,14 @@ namespace ptx {
 
 namespace {
 
-enum Tag { ARRAY = 0x01, POINTER = 0x0f, REFERENCE = 0x10, SUBRANGE = 0x21 };
+enum Tag {
+  ARRAY = 0x01,
+  POINTER = 0x0f,
+  REFERENCE = 0x10,
+  MEMBER_POINTER = 0x1f,
+  SUBRANGE = 0x21,
+  RVALUE_REFERENCE = 0x42,
+};
 enum Attribute {
   LOCATION = 0x02,
   NAME = 0x03,
@@ -79,7 +86,9 @@ u64 size_of(Entries& entries, u64 type) {
   u64 count = 1;
   for (int depth = 0; type && depth < 64; ++depth, type = entries[type].type) {
     const Entry& entry = entries[type];
-    if (entry.tag == POINTER || entry.tag == REFERENCE) return count * ADDRESS_BYTES;
+    if (entry.tag == POINTER || entry.tag == REFERENCE || entry.tag == RVALUE_REFERENCE)
+      return count * ADDRESS_BYTES;
+    if (entry.tag == MEMBER_POINTER) return 0;
     if (entry.bytes) return count * entry.bytes;
     count *= entry.count;
   }

@@ -1,6 +1,8 @@
 // The work of turning one function's statements into instructions.
 #pragma once
 
+#include <optional>
+
 #include <map>
 
 #include "module.h"
@@ -34,6 +36,8 @@ struct Decoding {
   const LocalObject* in_frame(const Term& term) const;
   // The address of the frame's object that starts at `offset`, in a debug build.
   Operand local_array(u32 offset);
+  // `[%SP + offset]` as an address in the variable that holds it, so that an access must end there.
+  std::optional<Operand> in_named_local(const Term& term);
 
   // Runs `handler` just before the statement. Its result, which it returns, lasts that long.
   template <class Closure = u64>

@@ -21,14 +21,6 @@ bool computes(Name opcode) {
   return std::ranges::count(OPCODES, opcode);
 }
 
-// Other masks may drop the unset part of a value, but these are how a `bool` is read.
-bool is_bool_mask(const StatementSyntax& statement) {
-  if (statement.opcode != "and" || statement.operands.size() != 3) return false;
-  const std::vector<Term>& mask = statement.operands[2].terms;
-  return mask.size() == 1 && mask[0].kind == Term::INTEGER &&
-         (mask[0].bits == 1 || mask[0].bits == 255);
-}
-
 u32 add_object(Decoding& decoding, LocalObject object) {
   std::vector<LocalObject>& objects = decoding.module.local_objects;
   if (objects.size() == LocalAddress::MAX_OBJECTS)
@@ -37,7 +29,7 @@ u32 add_object(Decoding& decoding, LocalObject object) {
   return objects.size() - 1;
 }
 
-// A debug build keeps all local arrays in one depot, and finds each by `add.u64 d, %SP, offset`.
+// A debug build keeps all local arrays in one depot, and finds each by its offset from %SP.
 void split_depot(Decoding& decoding, Name depot_name, LocalObject depot) {
   std::map<u32, u32>& objects = decoding.objects_by_offset;
   for (const StatementSyntax& statement : decoding.function.syntax->statements) {
@@ -46,10 +38,13 @@ void split_depot(Decoding& decoding, Name depot_name, LocalObject depot) {
     if (base.empty() || offset.empty() || !base[0].name.starts_with("%SP")) continue;
     if (offset[0].kind == Term::INTEGER && offset[0].bits < depot.bytes) objects[offset[0].bits];
   }
+  const LocalVariables& variables = decoding.module.syntax.local_variables;
+  for (auto named = variables.lower_bound({depot_name, 0});
+       named != variables.lower_bound({depot_name, depot.bytes}); ++named)
+    objects[named->first.second];
   u32 end = depot.bytes;
   for (auto entry = objects.rbegin(); entry != objects.rend(); end = entry++->first) {
     LocalObject object{depot.start + entry->first, end - entry->first};
-    const LocalVariables& variables = decoding.module.syntax.local_variables;
     auto found = variables.find({depot_name, entry->first});
     if (found != variables.end() && found->second.bytes &&
         found->second.bytes <= depot.bytes - entry->first)
@@ -134,7 +129,6 @@ void decode_statement(Decoding& decoding) {
   main.destinations = bound.destinations, main.destination_count = bound.destination_count;
   main.sources = bound.sources, main.source_count = bound.source_count;
   main.overlaps = bound.overlaps, main.statement = bound.statement;
-  if (is_bool_mask(syntax)) main.flow = Flow::ANY;
   main.computes =
       computes(syntax.opcode) || (syntax.opcode == "cvt" && syntax.modifiers.size() > 2);
 

@@ -107,6 +107,15 @@ Operand Decoding::local_array(u32 offset) {
   return local_address(found->second, 0);
 }
 
+std::optional<Operand> Decoding::in_named_local(const Term& term) {
+  auto after = objects_by_offset.upper_bound(term.bits);
+  if (term.name != "%SP" || after == objects_by_offset.begin()) return {};
+  auto [start, object] = *std::prev(after);
+  const LocalObject& variable = module.local_objects[object];
+  if (!variable.name || term.bits - start >= variable.bytes) return {};
+  return local_address(object, term.bits - start);
+}
+
 Operand Decoding::source(const Term& term, Type type) {
   bool is_wide = type.bits > 32;
   if (term.kind != Term::NAME) return module.constant(literal_bits(term, type), is_wide);
@@ -246,6 +255,8 @@ int Statement::read_address(int operand, Space space) {
     if (is_in_shared || (variable && variable->space == Space::SHARED))
       shifted.bits += SHARED_WINDOW;
     address = decoding.source(shifted, Type::of<u64>());
+  } else if (auto local = decoding.in_named_local(term)) {
+    address = *local;
   } else if (address = register_of(decoding, term); is_in_shared) {
     Handler add =
         address.wide ? add_offset<u64, u32, SHARED_WINDOW> : add_offset<u32, u32, SHARED_WINDOW>;

@@ -76,6 +76,7 @@ struct Strand {
 struct Commit {
   Mask lanes;
   u32 time;
+  u32 products;  // The wgmma that its warp has started so far.
 };
 
 struct BarrierArrival {
@@ -123,6 +124,7 @@ struct Warp {
   std::vector<Commit> commits[3];  // For each queue.
   u32 copied_before[WARP_SIZE];    // Each lane has waited for its own copies until then.
   u32 multiplied_before;           // The warp has waited for its wgmma until then.
+  u32 products, product_site;      // How many wgmma it has started, and where the last was.
   Mask untold_copies;              // The lanes whose `copied_before` is not yet in `known`.
   struct {
     u32 site;

@@ -35,6 +35,7 @@ void start_warp(Warp& warp, Block& block, u32 index) {
   warp.index = index;
   warp.alive = (u64{1} << std::min<u32>(WARP_SIZE, machine->threads - index * WARP_SIZE)) - 1;
   warp.strand_count = warp.cluster_phase = warp.repeated_polls = warp.untold_copies = 0;
+  warp.products = 0;
   warp.has_arrived = warp.is_spinning = false;
   warp.arrival = {};
   warp.doubt = {};

@@ -22,6 +22,21 @@ template <class T> void merge(void* frame, const void* staged, Mask lanes) {
   }
 }
 
+// The lanes in which `&` or `|` passes on its source `n`, where only that one is unset.
+Mask passed_by_logic(const Step& step, int n) {
+  const Unset unset = step.unset(n);
+  const bool is_or = step.instruction->flow == Flow::OR;
+  if (is_or && unset.origin & SHIFTED) return 0;
+  Mask passed = 0;
+  for (int lane : Lanes{unset.lanes}) {
+    s64 other = step.instruction->sources[1 - n].wide ? step.source<s64>(1 - n)[lane]
+                                                      : step.source<s32>(1 - n)[lane];
+    bool is_true = other == 1 || other == -1;
+    passed |= Mask(is_or ? !is_true : is_true || other == 255) << lane;
+  }
+  return passed;
+}
+
 // What the sources that are unset make of the destinations.
 [[gnu::noinline]] Unset flow_unset(const Step& step) {
   const Instruction& instruction = *step.instruction;
@@ -38,10 +53,13 @@ template <class T> void merge(void* frame, const void* staged, Mask lanes) {
     in_all &= source.lanes;
   }
   if (instruction.flow == Flow::ALL) result.lanes &= in_all;
+  if (instruction.flow == Flow::AND || instruction.flow == Flow::OR)
+    result.lanes &= in_all | passed_by_logic(step, 0) | passed_by_logic(step, 1);
   // Integers cancel: CUB's exclusive sum is its inclusive sum less the thread's own input.
   const StatementSyntax& syntax = *machine->module.statements[instruction.statement].syntax;
   if (syntax.opcode == "sub" && Type::named(syntax.modifiers.back()).is_integer())
     result.lanes &= ~in_all;
+  if (result.lanes && (syntax.opcode == "shl" || syntax.opcode == "shr")) result.origin |= SHIFTED;
   return (result.lanes && instruction.computes ? computed_from(step, result) : result) | doubt;
 }
 

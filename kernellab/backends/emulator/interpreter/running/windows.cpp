@@ -35,7 +35,11 @@ Window find_shared(const Request& request, int lane) {
   const Module& module = machine->module;
   u64 address = request.addresses[lane] - SHARED_WINDOW, rank = address >> RANK_SHIFT;
   Block* owner = request.step.warp->block;
-  if (rank > owner->cluster->blocks.size()) stop(request, lane, "out of bounds", "{}{extent}");
+  if (size_t size = owner->cluster->blocks.size(); rank > size)
+    stop(request, lane, "out of bounds",
+         text("{} in block %d of its cluster, which has only %zu", int(rank - 1), size),
+         "Launch with cluster=, and count ranks within the cluster. If no other block is meant, "
+         "the index is far too large.");
   if (rank && owner->cluster->blocks[rank - 1] != owner) {
     owner = owner->cluster->blocks[rank - 1];
     owner->is_visited = true;
