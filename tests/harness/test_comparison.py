@@ -202,3 +202,22 @@ def test_a_replayed_result_cannot_win(command, draw, tmp_path):
     (measured,) = result.tunings[0].contests if extra else result.measurements
     assert [row.config["key"] for row in measured.rows if row.timing] == ["none"]
     assert all("replay" in row.outcome.message for row in measured.rows if not row.timing)
+
+
+def test_a_result_of_structs_needs_a_check_of_its_own():
+    lab = lambda _: np.arange(9).astype("f4,f4,i4"), np.flip
+    with pytest.raises(kl.KernelLabError, match="view it as numbers, or give the lab check="):
+        check(writing(np.flip), *lab)
+    for function, status in [(np.flip, "ok"), (np.copy, "wrong")]:
+        assert check(writing(function), *lab, check=lambda out, x: out == x[::-1]).status == status
+
+
+@pytest.mark.parametrize("returns", [True, False])
+def test_a_check_that_accepts_anything_is_doubted(returns):
+    def close(out, x):
+        is_close = np.allclose(out, 2 * x)
+        return is_close if returns else None
+
+    outcome = check(writing(lambda x: x + x), normal(9), lambda x: 2 * x, check=close)
+    assert outcome.status == "ok"
+    assert any("accepts all zeros" in doubt for doubt in outcome.doubts) != returns

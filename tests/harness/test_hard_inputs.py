@@ -258,3 +258,35 @@ def test_a_config_that_fails_a_hard_input_cannot_win_a_strict_tuning(tmp_path):
     options = dict(backend="cpu", strict=True, store=tmp_path / "store", check=False, show=False)
     (tuning,) = kl.tune(lab, **options).tunings
     assert [row.config for row in tuning.contests[0].leaders()] == [{"shift": 1}]
+
+
+@pytest.mark.parametrize(("epsilon", "kinds"), [(1e-8, []), (0, ["zeros"])])
+def test_zeros_are_judged_in_an_array_that_may_not_be_negative(epsilon, kinds):
+    def adam_step(out, mean, variance):
+        out[:] = mean / (np.sqrt(variance) + np.float32(epsilon))
+
+    outcome = outcome_of(
+        adam_step,
+        inputs=lambda rng: (rng.standard_normal(99, "f4"), rng.random(99, "f4")),
+        reference=lambda mean, variance: mean / (np.sqrt(variance) + 1e-8),
+    )
+    assert (outcome.status, broken_by(outcome)) == ("ok", kinds)
+
+
+@pytest.mark.parametrize("dtype", ["f4,i4,i4", "U3", "M8[s]"])
+@pytest.mark.parametrize("has_floats", [False, True])
+def test_an_input_need_not_hold_numbers(dtype, has_floats):
+    def reference(table, x):
+        return np.float32(table.view("u1").max()) * x.astype("f4")
+
+    def inputs(rng):
+        return np.arange(9).astype(dtype), rng.normal(0, 9, 9).astype("f4" if has_floats else "i4")
+
+    def status(factor):
+        def variant(out, table, x):
+            out[:] = factor * reference(table, x)
+
+        outcome = outcome_of(variant, inputs=inputs, reference=reference)
+        return outcome.status, outcome.hard_inputs > 0
+
+    assert (status(1), status(2)) == (("ok", has_floats), ("wrong", False))

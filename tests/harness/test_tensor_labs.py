@@ -68,6 +68,28 @@ def test_a_mistake_in_the_reference_is_told_at_its_line():
         case_of(lambda rng: torch.ones(2), lambda x: None).expected  # noqa: B018
 
 
+@pytest.mark.parametrize(
+    ("dtype", "reference", "ending"),
+    [
+        (torch.float32, torch.nn.Linear(2, 2), "cast them to the dtype of what it gets."),
+        (torch.float8_e4m3fn, torch.erfinv, "Cast them there, or give the lab outputs=."),
+        (torch.float32, torch.det, "must have at least 2 dimensions."),
+    ],
+)
+def test_a_reference_that_takes_only_some_dtypes_is_told_which_it_gets(dtype, reference, ending):
+    with pytest.raises(LabError) as raised:
+        case_of(lambda rng: torch.ones(2).to(dtype), reference).expected  # noqa: B018
+    assert str(raised.value).endswith(ending)
+
+
+def test_a_variant_that_expects_tensors_is_told_that_it_gets_arrays():
+    lab = kl.Lab("lab", inputs=lambda rng: torch.ones(2), reference=torch.clone, checks=[{}])
+    lab.variant(backend="cpu", name="method")(lambda out, x: x.numel())
+    lab.variant(backend="cpu", name="size")(lambda out, x: x.size(0))
+    result = kl.verify(lab, backend="cpu", check=False, show=False)
+    assert ["not tensors" in check.outcome.message for check in result.checks] == [True, True]
+
+
 @pytest.mark.gpu
 @pytest.mark.parametrize("stays_on_host", [False, True])
 def test_a_large_reference_runs_on_the_gpu_if_it_can(stays_on_host):

@@ -5,11 +5,13 @@ import signal
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
 from kernellab.backends.cache import cached
+from kernellab.backends.emulator import build
 from kernellab.harness.process.guards import WorkerDied, timeout
 from kernellab.harness.process.worker import Worker
 
@@ -74,3 +76,12 @@ def test_a_script_needs_no_main_guard(tmp_path):
     assert done.returncode == 0, done.stderr
     assert (done.stdout + done.stderr).count("top") == 1
     assert "Every check that ran held" in done.stdout
+
+
+def test_of_two_that_need_the_emulator_only_one_says_that_it_builds(tmp_path, monkeypatch, capsys):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    monkeypatch.setattr(build, "_run_compiler", lambda *_: time.sleep(0.1) or b"image")
+    with ThreadPoolExecutor(2) as pool:
+        images = [pool.submit(build.interpreter_image) for _ in range(2)]
+    assert [image.result() for image in images] == [b"image", b"image"]
+    assert capsys.readouterr().err.count("building the emulator") == 1

@@ -55,10 +55,15 @@ def interpreter_image() -> bytes:
 
     def build() -> bytes:
         print("kernellab: building the emulator, once; this takes about 30 s", file=sys.stderr)
-        with _build_lock(), ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
             return _link(list(pool.map(compile_object, _units(texts))))
 
-    return cache.cached(["interpreter", tools, list(texts.values())], build)
+    def build_unless_another_has() -> bytes:
+        with _build_lock():
+            return cache.cached(image_key, build)
+
+    image_key = ["interpreter", tools, list(texts.values())]
+    return cache.cached(image_key, build_unless_another_has)
 
 
 def _units(texts: dict[Path, str]) -> list[_Unit]:
@@ -90,7 +95,7 @@ def _with_headers(sources: list[Path], texts: dict[Path, str]) -> list[Path]:
 
 @contextlib.contextmanager
 def _build_lock() -> Iterator[None]:
-    """Lets one process build, while others wait and then find its objects in the cache."""
+    """Lets one process build, while others wait and then find its work in the cache."""
     with contextlib.ExitStack() as stack:
         with contextlib.suppress(OSError):
             folder = os.open(cache.private_folder(), os.O_RDONLY)

@@ -37,6 +37,11 @@ def is_inexact(dtype: DType) -> bool:
     return dtype.kind == "c" or is_float(dtype)
 
 
+def is_numeric(dtype: DType) -> bool:
+    """False for structs, text and dates."""
+    return bool(np.can_cast(dtype, np.complex128, "same_kind"))
+
+
 def default_tolerance(dtype: DType) -> float:
     """A float8 gets that of bfloat16, from which it is often rounded."""
     if not is_inexact(dtype):

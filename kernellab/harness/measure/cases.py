@@ -17,11 +17,24 @@ from kernellab.harness.lab.mistakes import LabError, at_definition, blame
 from kernellab.harness.lab.random_arrays import TiledArray
 from kernellab.harness.lab.selection import label
 from kernellab.harness.measure import tensors
-from kernellab.harness.measure.accuracy import as_comparable, default_tolerance, is_float
+from kernellab.harness.measure.accuracy import (
+    as_comparable,
+    default_tolerance,
+    is_float,
+    is_numeric,
+)
 from kernellab.harness.measure.buffers import copy_buffers
 from kernellab.harness.measure.nesting import ARRAYS, arrays_in, as_tuple, map_arrays
 
 _MAX_UNSLICED_BYTES = 4 << 20
+_WIDENED = (
+    "For the true values the reference gets its float inputs as float64. Make its weights inputs "
+    "too, or cast them to the dtype of what it gets."
+)
+_UNWIDENED = (
+    "To find the outputs' dtypes the reference is first called on the inputs as they are. Cast "
+    "them there, or give the lab outputs=."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -174,8 +187,8 @@ class Case:
 
     def _reference(self, inputs: Sequence[Any], convert: Callable[[Any], Any]) -> list[HostArray]:
         reference, inplace = self.lab.reference, self.lab.inplace
-        with blame(reference), np.errstate(all="ignore"):
-            given = list(as_tuple(reference(*map_arrays(convert, tuple(inputs)))))
+        given = list(as_tuple(self._call_reference(inputs, convert)))
+        with blame(reference):
             # The new value of an input that holds several arrays holds as many.
             for back, position in zip(range(len(given))[::-1], inplace[::-1], strict=False):
                 if not isinstance(self.inputs[position], ARRAYS):
@@ -184,6 +197,24 @@ class Case:
         if not results or any(result.dtype.kind in "OSU" for result in results):
             raise _mistake(reference, "the reference must return an array, or a tuple of arrays")
         return results
+
+    def _call_reference(self, inputs: Sequence[Any], convert: Callable[[Any], Any]) -> Any:
+        """If it fails on the widened inputs alone, or the unwidened alone, the error says so."""
+
+        def call(convert: Callable[[Any], Any]) -> Any:
+            with blame(self.lab.reference), np.errstate(all="ignore"):
+                return self.lab.reference(*map_arrays(convert, tuple(inputs)))
+
+        try:
+            return call(convert)
+        except LabError as error:
+            if convert not in (widen, _copy):
+                raise
+            try:
+                call(_copy if convert is widen else widen)
+            except LabError:
+                raise error from None
+            raise LabError(f"{error}\n{_WIDENED if convert is widen else _UNWIDENED}") from None
 
     def _cut(self, inputs: Sequence[Any], index: Any, convert: Any) -> Iterator[Piece]:
         values, reference = self._reference(inputs, convert), self.lab.reference
@@ -197,6 +228,9 @@ class Case:
             if values[number].shape != shape:
                 what = f"{values[number].shape}, but {self.result_name(number)} has {shape} there"
                 raise _mistake(reference, f"the reference gave shape {what}")
+            if not is_numeric(result.dtype):
+                what = f"{self.result_name(number)} holds {result.dtype}, which is not a number"
+                raise _mistake(reference, f"{what}: view it as numbers, or give the lab check=")
             yield Piece(number, indices[number], as_comparable(values[number]))
 
 

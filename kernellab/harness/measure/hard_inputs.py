@@ -22,6 +22,7 @@ from kernellab.harness.measure.accuracy import (
     finfo,
     is_float,
     is_inexact,
+    is_numeric,
 )
 from kernellab.harness.measure.cases import Case, Piece, widen
 from kernellab.harness.measure.jobs import Job, died
@@ -79,7 +80,7 @@ class _HardJudge(Judge):
     """Asks no more of a result than the problem's conditioning lets a right kernel give."""
 
     # How much a pass proves is asked only of the lab's own inputs.
-    is_blank = zeros_would_pass = False
+    is_blank = zeros_would_pass = check_accepts_zeros = False
 
     def __init__(self, own: Judge, kind: str, summary: str, case: Case) -> None:
         super().__init__(case)
@@ -220,7 +221,7 @@ def _uses_every_input(judge: Judge) -> bool:
                 values[...] = np.nan if is_float(array.dtype) else 0
             return values
 
-        is_telling = id(probed) not in overwritten and probed.any()
+        is_telling = id(probed) not in overwritten and is_numeric(probed.dtype) and probed.any()
         if is_telling and not any(np.any(gap) for _, gap in judge.gaps(spoil)):
             return False
     return True

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from functools import cached_property, partial
 from typing import Any
 
@@ -20,6 +21,7 @@ from kernellab.harness.records import Outcome, Status
 Reader = Callable[[Any], HostArray]
 
 _SAMPLED_ELEMENTS = 4096
+_MAX_BYTES_CHECKED_TWICE = 4 << 20
 # A value is huge if it is so many times both the result's small values and a typical input.
 _HUGE_OVER_SMALL, _HUGE_OVER_INPUT = 1000, 32
 # Many atomic additions to one element round many times, so a change is not held to 2e-5.
@@ -89,7 +91,10 @@ class Judge:
             values = widen(array)
             if is_float(array.dtype):
                 steps = sign * rng.uniform(-1.5, 1.5, values.shape)
+                is_unsigned = values.any() and not (values < 0).any()
                 values += steps * (nudge * abs(values) + 1e-30)
+                if is_unsigned:  # No rounding takes a zero among variances, say, below zero.
+                    np.abs(values, out=values)
             return values
 
         if nudge not in self._noise:
@@ -136,6 +141,16 @@ class Judge:
             if self.case.tolerances[piece.result] >= 0.5
             for zeros in [np.zeros(piece.values.shape, self.case.results[piece.result].dtype)]
         )
+
+    @cached_property
+    def check_accepts_zeros(self) -> bool:
+        """Whether the lab's own check lets zeros pass, as one that forgets to return does."""
+        case = self.case
+        if case.lab.check is None or self.is_blank or case.held_bytes > _MAX_BYTES_CHECKED_TWICE:
+            return False
+        with suppress(LabError), np.errstate(all="ignore"):
+            return not self.ask_lab([np.zeros(like.shape, like.dtype) for like in case.results])
+        return False
 
     @cached_property
     def is_blank(self) -> bool:
@@ -200,7 +215,7 @@ class Judge:
     @cached_property
     def _typical_input(self) -> float:
         """The least of the inputs' median magnitudes, among the floats if there are any."""
-        arrays = arrays_in(self.case.inputs)
+        arrays = [x for x in arrays_in(self.case.inputs) if accuracy.is_numeric(x.dtype)]
         chosen = [array for array in arrays if is_inexact(array.dtype)] or arrays
         return min(filter(None, map(typical, chosen[:16])), default=1.0)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import re
 from collections.abc import Callable, Iterable
 from contextlib import nullcontext
 from dataclasses import replace
@@ -42,6 +43,7 @@ _READS_LEFTOVERS = (
     "It passed once, and failed when its outputs and scratch began as large numbers: look for a "
     "read of them before the first write, or for state that lasts between calls."
 )
+_TENSOR_SLIP = re.compile("[Aa]rray' object has no attribute|'int' object is not callable")
 _STATUSES = {
     CompileError: Status.COMPILE_ERROR,
     UnsupportedError: Status.UNSUPPORTED,
@@ -281,6 +283,8 @@ class LoadedCase:
         if self.judge.is_blank:
             blank = "empty, all zeros or NaNs, or next to unchanged"
             doubts.append(f"{name} passed only where the true result is {blank}.")
+        if self.judge.check_accepts_zeros:
+            doubts.append(f"{name} passed only where the lab's check accepts all zeros too.")
         if variant.inaccurate and not self.judge.is_near(self.results, self.read):
             doubts.append(f"{name} is declared inaccurate, but is nowhere near on any case.")
         # The ladder of a lab whose host is timed may start there on purpose.
@@ -289,7 +293,7 @@ class LoadedCase:
         return replace(outcome, warnings=tuple(warnings), doubts=tuple(doubts))
 
     def _with_hint(self, outcome: Outcome, error: BaseException) -> Outcome:
-        """Add a hint for the two slips whose cause lies far from the line that raises."""
+        """Add a hint for the slips whose cause lies far from the line that raises."""
         case, hint = self.case, ""
         is_widened = any(output.dtype == np.float64 for output in case.outputs) and not any(
             array.dtype == np.float64 for array in arrays_in(case.inputs)
@@ -300,6 +304,8 @@ class LoadedCase:
         elif isinstance(error, TypeError) and is_widened and case.lab.outputs is None:
             hint = "An output is float64 because the reference's result is: cast that, or give "
             hint += "the lab outputs=."
+        elif case.has_tensors and _TENSOR_SLIP.search(str(error)):
+            hint = "A variant gets arrays, not tensors: use x.shape, x.size and x.strides (bytes)."
         return replace(outcome, message=f"{outcome.message}\n{hint}") if hint else outcome
 
     def _describe_changed_input(self, buffer: Buffer, variant: Variant) -> str:

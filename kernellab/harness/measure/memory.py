@@ -24,8 +24,9 @@ _COUNT_POISON = Kernel("kernels/inspect.cu", "kl_count_poison<BITS>")
 
 
 def bits_of(dtype: DType) -> DType:
-    """The unsigned type as wide as an element, or as each half of a complex one."""
-    return np.dtype(f"u{dtype.itemsize // (2 if dtype.kind == 'c' else 1)}")
+    """A type of plain bits as wide as an element, or as each half of a complex one."""
+    width = dtype.itemsize // (2 if dtype.kind == "c" else 1)
+    return np.dtype(f"u{width}" if width in (1, 2, 4, 8) else f"V{width}")
 
 
 class HostMemory:

@@ -61,7 +61,8 @@ class ReplayTest:
             new_s.append(self._timed_call(variant, config))
             if complaint := "" if seen_s else self._stale_values(variant, earlier):
                 return complaint
-            seen_s.append(self._timed_call(variant, config))
+            # Twice, so that one interrupted call does not acquit it.
+            seen_s += [self._timed_call(variant, config) for _ in range(2)]
             # It may key what it keeps by the values, and so be right and quick only when timed.
             if min(new_s) < _SUSPECT_RATIO * min(seen_s) + _TIMER_NOISE_S:
                 return ""
