@@ -62,6 +62,8 @@ def from_lab(
         raise ValueError(f"an operator cannot run on the {chosen} back end")
     host_backend = "emulator" if chosen == "emulator" else "cpu"
     signature = Signature(found[0])
+    if not takes_strides:
+        signature.refuse_copying()
     if backward is not None and not callable(backward):
         backward = from_lab(backward, store=store, backend=backend)
     executor = Executor(found[0], signature, selection, store, takes_strides, host_backend)

@@ -63,6 +63,11 @@ class Signature:
             raise LabError(
                 f"{lab.name} has no array among its inputs, to tell an operator's device"
             )
+        self._unchecked_as_copies = [
+            name
+            for n, name in enumerate(self.names)
+            if not _has_contiguous(arrays_in([case.inputs[n] for case in cases]))
+        ]
         self._checked_shapes: list[list[Any]] = [
             [getattr(x, "shape", None) for x in case.inputs] for case in cases
         ]
@@ -123,6 +128,15 @@ class Signature:
     def _shapes(self, inputs: Sequence[Any]) -> list[tuple[int, ...]]:
         return [tuple(shape) for shape, _, _ in self.outputs(inputs)]
 
+    def refuse_copying(self) -> None:
+        """A kernel that is written for a transposed input would misread a contiguous copy."""
+        if self._unchecked_as_copies:
+            raise LabError(
+                f"the operator would make {self._unchecked_as_copies[0]} contiguous, and none of "
+                f"{self._lab.name}'s checks gives it so. Add one that does, or if the kernel "
+                "follows any strides, pass takes_strides=True"
+            )
+
     def refuse_broadcasting(self, inputs: Sequence[Any]) -> None:
         """A reference broadcasts by itself, where an unchecked kernel would read past the end."""
         places = [n for n, x in enumerate(inputs) if isinstance(x, Tensor)]
@@ -158,6 +172,12 @@ class Signature:
 
 def torch_dtype(dtype: Any) -> torch.dtype:
     return getattr(torch, dtype.name)  # type: ignore[no-any-return]
+
+
+def _has_contiguous(arrays: Sequence[Any]) -> bool:
+    """A single row or column is in every order at once, so it counts only if all are such."""
+    telling = [x for x in arrays if np.count_nonzero(np.greater(x.shape, 1)) > 1]
+    return not arrays or any(x.flags.c_contiguous for x in telling or arrays)
 
 
 def _is_new_broadcast(shapes: Sequence[Shape], checked: Sequence[Sequence[Shape]]) -> bool:

@@ -84,6 +84,24 @@ def test_views_are_copied_for_a_kernel_that_takes_no_strides(op, randn):
         torch.testing.assert_close(op(x, y, 1.0), x * y.clone())
 
 
+def test_an_input_is_not_copied_to_a_layout_that_no_check_has():
+    def lab(*transposed):
+        def inputs(rng, n):
+            return (
+                torch.randn(n, 4),
+                torch.randn(4, n).T if n in transposed else torch.randn(n, 4),
+                2,
+            )
+
+        return lab_of(scaled_product, product, inputs, sizes=(1, 2, 3))
+
+    with pytest.raises(kl.KernelLabError, match="would make y contiguous"):
+        from_lab(lab(1, 2, 3))
+    x = torch.randn(5, 4)
+    for op in from_lab(lab(1, 2, 3), takes_strides=True), from_lab(lab(1, 3)):
+        assert torch.equal(op(x, x, 2), 2 * x * x)
+
+
 @pytest.mark.parametrize(("takes_strides", "strides"), [(False, (8, 4)), (True, (4, 12))])
 def test_a_kernel_that_takes_strides_gets_them(randn, takes_strides, strides):
     seen = []

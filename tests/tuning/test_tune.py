@@ -11,9 +11,10 @@ import numpy as np
 import pytest
 
 import kernellab as kl
+from kernellab.harness.commands.tune import lookup
 from kernellab.harness.commands.tune import store as store_module
 from kernellab.harness.commands.tune.store import Store, store_path
-from kernellab.harness.records import NOT_APPLICABLE, storage
+from kernellab.harness.records import NOT_APPLICABLE, Machine, storage
 
 
 def test_broken_configs_are_labelled_rows_and_cannot_win(run, flawed_lab, tmp_path):
@@ -219,3 +220,14 @@ def test_a_lab_in_place_with_two_outputs_and_two_launches(flawed_lab, cuda_backe
     assert {tuple(each.kernel for each in outcome.launches) for outcome in passed} == {
         ("add", "fold")
     }
+
+
+@pytest.mark.parametrize(("architecture", "last"), [("sm_80", "plain"), ("sm_90", "hopper")])
+def test_a_lookup_passes_over_a_variant_that_the_gpu_cannot_run(architecture, last, monkeypatch):
+    gpu = Machine("cuda", "a GPU", "", architecture)
+    monkeypatch.setattr(lookup, "choose_machines", lambda _: ([gpu], []))
+    lab = kl.Lab("lab", inputs=np.ones, reference=np.copy)
+    for name, needs in [("plain", None), ("hopper", "sm_90a")]:
+        lab.variant(name=name, needs=needs, configs={"k": [1]})(lambda out, x, k: None)
+    with pytest.raises(kl.KernelLabError, match=f"{last} of lab has not been tuned"):
+        kl.tuned_config(lab)

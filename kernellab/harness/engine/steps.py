@@ -76,7 +76,7 @@ def retime(job: Job, finalists: Sequence[Candidate], effort: float) -> Retiming:
 
 def compute_truth(job: Job) -> bytes:
     """A job's `truth`; nothing, if sending it would cost more than computing it."""
-    case = job.case()
+    case = job.judge().case
     if case.uses_gpu:  # Another worker may be timing there.
         return b""
     if not case.is_sliced and sum(result.size for result in case.results) > _MAX_SHIPPED_ELEMENTS:

@@ -138,16 +138,8 @@ class Lab:
             raise TypeError(f"a lab's first argument is its name, not {self.name!r}")
         if self.inputs is None or self.reference is None:
             raise TypeError("a lab needs both inputs= and reference=")
-        _require_callables(
-            inputs=self.inputs,
-            reference=self.reference,
-            outputs=self.outputs,
-            check=self.check,
-            slices=self.slices,
-            bytes=self.bytes,
-            flops=self.flops,
-            label=self.label,
-        )
+        functions = ("inputs", "reference", "outputs", "check", "slices", "bytes", "flops", "label")
+        _require_callables(**{name: getattr(self, name) for name in functions})
         self.checks = _parameter_list("checks", self.checks)
         self.workloads = _workloads("workloads", self.workloads)
         self.headline = None if self.headline is None else _workloads("headline", self.headline)

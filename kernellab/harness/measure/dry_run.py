@@ -49,7 +49,7 @@ class _DryCpu(_Untouched):
 
 def compile_only(job: Job, candidate: Candidate) -> Trial:
     """Fill the disk cache, and hold each launch to the limits of the job's machine."""
-    case, backend = job.case(), dry_backend(job.machine)
+    case, backend = job.judge().case, dry_backend(job.machine)
     if (variant := candidate.variant_for(case)) is None:
         return NOT_APPLICABLE
     given = (*case.outputs, *case.inputs)

@@ -48,9 +48,6 @@ class Job:
             _judges.put(key, judge, judge.case.held_bytes)
         return judge
 
-    def case(self) -> Case:
-        return self.judge().case
-
     def load(self, judge: Judge, guard_bytes: int = GUARD_BYTES) -> LoadedCase:
         try:
             return LoadedCase(judge, get_backend(self.machine.backend), self.timeout_s, guard_bytes)

@@ -14,7 +14,7 @@ from kernellab.harness.lab import Config, Lab, Variant
 from kernellab.harness.lab.loading import Target, load
 from kernellab.harness.lab.mistakes import LabError
 from kernellab.harness.lab.selection import Selection, workload_points
-from kernellab.harness.records import Scalar, as_scalar
+from kernellab.harness.records import Machine, Scalar, as_scalar
 from kernellab.harness.records.tune import UNSOUND, Contest, best_single, config_key
 
 
@@ -34,7 +34,7 @@ def tuned_config(
     since it was tuned, `default` is returned, and without one a KernelLabError is raised.
     """
     (machine,), _ = choose_machines(Wanted.for_timing(backend))
-    chosen, tuned = _last_tunable([loaded.lab for loaded in load(lab)], variant, machine.backend)
+    chosen, tuned = _last_tunable([loaded.lab for loaded in load(lab)], variant, machine)
     key, path = WinnerKey.of(chosen, tuned, machine), store_path(store)
     contests, is_stale = [], False
     if path.exists():
@@ -66,12 +66,12 @@ def tuned_config(
     )
 
 
-def _last_tunable(labs: Sequence[Lab], name: str | None, backend: str) -> tuple[Lab, Variant]:
-    """The last variant that can be tuned, from the first of a file's labs that has one."""
-    selection = Selection(variants=[name] if name else ())
+def _last_tunable(labs: Sequence[Lab], name: str | None, machine: Machine) -> tuple[Lab, Variant]:
+    """The last variant that can be tuned here, from the first of a file's labs that has one."""
+    selection, backend = Selection(variants=[name] if name else ()), machine.backend
     for lab in labs:
         for variant in reversed(selection.choose_variants(lab, backend)):
-            if variant.is_tunable:
+            if variant.is_tunable and (name or variant.runs_on(machine.architecture)):
                 return lab, variant
     raise LabError(f"{labs[0].name} has no {backend} variant{f' {name}' * bool(name)} with configs")
 

@@ -68,10 +68,10 @@ class WinnerKey:
         version = digest((code_digest(lab, variant), rules_digest(lab, variant)))
         return cls(lab.name, variant.name, machine, version)
 
-    def columns(self) -> tuple[str, ...]:
+    def columns(self) -> dict[str, str]:
         # A winner outlives a new driver or compiler, though its trials do not.
         device = replace(self.machine, compiler="", driver="").summary()
-        return self.lab, self.variant, device, self.digest
+        return {"lab": self.lab, "variant": self.variant, "device": device, "digest": self.digest}
 
 
 class Store(AbstractContextManager["Store"]):
@@ -95,11 +95,7 @@ class Store(AbstractContextManager["Store"]):
 
     def trials(self, study: str, problem: str, timeout_s: float) -> dict[str, Trial]:
         """Trials by config, but for those that were killed, or timed out and now get longer."""
-        rows = self._run(
-            "SELECT config, timeout_s, record FROM trials WHERE study = ? AND problem = ?",
-            study,
-            problem,
-        )
+        rows = self._select("config, timeout_s, record", "trials", study=study, problem=problem)
         found = ((config, had_s, self._read(Trial, record)) for config, had_s, record in rows)
         return {
             config: trial
@@ -114,12 +110,7 @@ class Store(AbstractContextManager["Store"]):
         self._replace("trials", study, problem, config, timeout_s, record=trial)
 
     def retiming(self, study: str, problem: str, entrants: str) -> Retiming | None:
-        rows = self._run(
-            "SELECT record FROM finals WHERE study = ? AND problem = ? AND entrants = ?",
-            study,
-            problem,
-            entrants,
-        )
+        rows = self._select("record", "finals", study=study, problem=problem, entrants=entrants)
         return self._read(Retiming, rows[0][0]) if rows else None
 
     def add_retiming(self, study: str, problem: str, entrants: str, retiming: Retiming) -> None:
@@ -130,16 +121,13 @@ class Store(AbstractContextManager["Store"]):
             self._run(f"DELETE FROM {table} WHERE study = ? AND problem = ?", study, problem)
 
     def contests(self, winner_key: WinnerKey) -> list[Contest]:
-        rows = self._run(
-            "SELECT record FROM contests WHERE lab = ? AND variant = ? AND device = ? "
-            "AND digest = ? ORDER BY rowid",
-            *winner_key.columns(),
-        )
+        rows = self._select("record", "contests", **winner_key.columns())
         return [self._read(Contest, record) for (record,) in rows]
 
     def has_other_version(self, winner_key: WinnerKey) -> bool:
-        query = "SELECT 1 FROM contests WHERE lab = ? AND variant = ? AND device = ? LIMIT 1"
-        return bool(self._run(query, *winner_key.columns()[:3]))
+        columns = winner_key.columns()
+        del columns["digest"]
+        return bool(self._select("digest", "contests", **columns))
 
     def add_contest(self, winner_key: WinnerKey, problem: str, contest: Contest) -> None:
         """Store as much of a contest as a lookup needs."""
@@ -147,9 +135,8 @@ class Store(AbstractContextManager["Store"]):
             Row(row.name, Outcome(row.outcome.status), row.config, row.timing)
             for row in contest.rows
         )
-        self._replace(
-            "contests", *winner_key.columns(), problem, record=replace(contest, rows=tuple(rows))
-        )
+        thinned = replace(contest, rows=tuple(rows))
+        self._replace("contests", *winner_key.columns().values(), problem, record=thinned)
 
     def trim(self) -> None:
         """Drop the oldest rows of each table that has outgrown its limit."""
@@ -173,6 +160,11 @@ class Store(AbstractContextManager["Store"]):
             raise self._unusable(
                 f"a newer kernellab wrote it (format {version}; this one reads {STORE_VERSION})"
             )
+
+    def _select(self, columns: str, table: str, **equal: str) -> list[Any]:
+        where = " AND ".join(f"{name} = ?" for name in equal)
+        query = f"SELECT {columns} FROM {table} WHERE {where} ORDER BY rowid"
+        return self._run(query, *equal.values())
 
     def _replace(self, table: str, *values: object, record: object) -> None:
         marks = ", ".join("?" * (len(values) + 1))
