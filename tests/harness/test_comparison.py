@@ -52,6 +52,18 @@ def test_huge_values_do_not_excuse_the_rest(name, dtype):
     assert check(writing(lambda x: result(x, 2.2)), *lab).status == "wrong"
 
 
+@pytest.mark.parametrize("divisor", [1, 5000])
+def test_a_lone_sum_that_is_near_zero_by_chance_need_not_be_exact(divisor):
+    def inputs(rng):
+        x = rng.standard_normal(5000, "f4")
+        return x - x.mean() + np.float32(1e-5)
+
+    lab = inputs, lambda x: x.sum() / divisor
+    assert check(writing(lambda x: x.cumsum()[-1] / divisor), *lab).status == "ok"
+    assert check(writing(lambda x: x.cumsum()[-2] / divisor), *lab).status == "wrong"
+    assert check(writing(lambda x: 0), *lab).status == "wrong"
+
+
 def test_what_huge_terms_leave_when_they_cancel_need_not_be_exact():
     def rows(rng):
         return rng.standard_normal((40, 300), "f4") * np.float32([1e6, *[1] * 39])[:, None]

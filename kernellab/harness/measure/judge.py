@@ -73,8 +73,12 @@ class Judge:
             return compare(got, want, tolerance, scale)
 
         found = within(ordinary)
+        if want.size == 1 and got.itemsize > 2 and self.case.lab.tolerance is None:
+            # A lone sum may be near zero by chance, with no neighbour to show its usual size.
+            terms = sum(array.size for array in arrays_in(self.case.inputs))
+            whole = max(whole, self._typical_input * terms**0.5)
         if found.bad.any() and ordinary < whole and tolerance:
-            # An element in which huge terms cancel is as uncertain as they are.
+            # An element in which larger terms cancel is as uncertain as they are.
             found = within(np.clip(2 * self.noise(tolerance)[piece] / tolerance, ordinary, whole))
         return found, measure if limit is None else f" against the change in place{measure}"
 
