@@ -258,6 +258,22 @@ def test_a_finding_names_the_line_that_called_an_inlined_helper(launch):
     assert [line.number for line in caught.value.finding.actors[0].lines] == [1, 4]
 
 
+def test_a_shared_array_is_named_whatever_the_types_of_the_parameters(launch):
+    source = """struct bf16;
+    __global__ void k(float* out, const bf16* a, const bf16* b) {
+      __shared__ float A[8];
+      *out = A[threadIdx.x];
+    }"""
+    with pytest.raises(FindingError, match="shared `A`"):
+        launch(source, np.zeros(1, np.float32), None, None)
+
+
+def test_a_null_pointer_is_not_blamed_on_a_variable(launch):
+    source = "__device__ int* unfilled; __global__ void k() { *unfilled = 1; }"
+    with pytest.raises(FindingError, match="a null pointer"):
+        launch(source)
+
+
 def test_the_last_block_of_a_large_launch_is_rehearsed(launch):
     body = "int v; if (blockIdx.x < gridDim.x - 1) v = x[t]; if (v < 0) out[t] = 1;"
     with pytest.raises(FindingError, match="block 19999 uses a variable that was never set"):

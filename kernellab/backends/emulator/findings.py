@@ -82,9 +82,10 @@ class Diagnosis:
         overdue = self._tell(self._actors[0], self._found.get("deed", ""))
         match kind:
             case "unsupported":
+                way_round = ", or give it a plain form under #ifdef KERNELLAB_EMULATOR"
                 return UnsupportedError(
                     f"{place}: {name} uses {self._deeds[0]}, which the emulator cannot run. Check "
-                    "it on a GPU, or give it a plain form under #ifdef KERNELLAB_EMULATOR"
+                    f"it on a GPU{'' if self._unit.is_ptx else way_round}"
                 )
             case "time-out":
                 verdict = "seems to loop for ever" if self._found["is_endless"] else "is too slow"
@@ -144,6 +145,8 @@ def _locate(regions: Sequence[Region], address: int) -> tuple[int, Region | None
     if _is_shared(address):
         offset = (address + (1 << 23) & ~SHARED_RANK_BITS) % (1 << 32) - (1 << 23)
         address = SHARED_WINDOW + offset
+    elif address < _NULL_BYTES:
+        return address, None
     elif not address >> TAG_SHIFT:
         arrays = (region for region in regions if region.space != Space.SHARED)
         regions = [array._replace(start=array.start & HOST_BITS) for array in arrays]

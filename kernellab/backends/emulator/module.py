@@ -129,7 +129,10 @@ def _unescaped(name: str) -> str:
 @lru_cache(maxsize=4096)
 def _plain(mangled: str) -> str:
     """A variable's own name, which ends its mangled one after its length: _ZZ4scanPfE4tile."""
-    for match in re.finditer(r"(?=(\d+)([A-Za-z_].*))", mangled if mangled[:2] == "_Z" else ""):
+    # A function's own variable follows an E. Other digits may end a type's name: __nv_bfloat16.
+    start = "(?<=E)" if mangled.startswith("_ZZ") else ""
+    pattern = start + r"(?=(\d+)([A-Za-z_].*))"
+    for match in re.finditer(pattern, mangled if mangled[:2] == "_Z" else ""):
         name, rest = match[2][: int(match[1])], match[2][int(match[1]) :]
         if len(name) == int(match[1]) and re.fullmatch(r"E?(_\d|__\d+_)?([._]\$?_?\d+)?", rest):
             return name
