@@ -48,4 +48,4 @@ def test_commands_work_from_an_installed_package(source, tmp_path):
     assert "emulator" in python("-m", "kernellab", "verify", *one_rung)
     assert "limit" in python("-m", "kernellab", "bench", *one_rung, "--backend", "cpu", "--quick")
     python("-m", "kernellab", "notebooks", "copied")
-    assert len(list((elsewhere / "copied").glob("*.ipynb"))) == 7
+    assert len(list((elsewhere / "copied").glob("*.ipynb"))) == 8
