@@ -125,8 +125,8 @@ def table():
         "| Kernel | Requests | Sectors per read | Per write | Bank conflicts | Within 10% |",
         "|---|--:|--:|--:|--:|---|",
     ]
-    for name, case in cases().items():
-        pairs = list(zip(figures(model(case)), figures(record["counters"][name]), strict=True))
+    for name, counted in record["counters"].items():
+        pairs = list(zip(figures(model(cases()[name])), figures(counted), strict=True))
         cells = " | ".join(f"{round(ours, 2):g} / {round(theirs, 2):g}" for ours, theirs in pairs)
         agrees = all(abs(ours - theirs) <= 0.1 * theirs for ours, theirs in pairs)
         rows.append(f"| {name} | {cells} | {'yes' if agrees else 'no'} |")
