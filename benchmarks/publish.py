@@ -8,8 +8,9 @@ import sys
 from pathlib import Path
 
 from publish_chart import draw_chart
-from publish_ladders import cpu_sections, gpu_sections, headline, readme_ladder
-from publish_matmul import matmul_sections
+from publish_gpu import headline, kernel_sections
+from publish_ladders import cpu_sections, ladder_sections, readme_ladder
+from publish_matmul import matmul_sections, readme_matmul
 from publish_scripts import script_sections
 
 ROOT = Path(__file__).parent.parent
@@ -21,17 +22,14 @@ def results_page():
         "`python benchmarks/publish.py` writes this page from the runs in `labs/*/results/` and "
         "`benchmarks/`. [How kernellab times](method.md) gives the method."
     )
-    return (
-        "\n\n".join(
-            [opening, *gpu_sections(), *matmul_sections(), *cpu_sections(), *script_sections()]
-        )
-        + "\n"
-    )
+    parts = (kernel_sections, ladder_sections, matmul_sections, cpu_sections, script_sections)
+    return "\n\n".join([opening, *(section for part in parts for section in part())]) + "\n"
 
 
 def readme():
     text = (ROOT / "README.md").read_text()
-    for name, contents in {"ladder": readme_ladder(), "headline": headline()}.items():
+    blocks = {"ladder": readme_ladder(), "headline": headline(), "matmul": readme_matmul()}
+    for name, contents in blocks.items():
         before, mark, rest = text.partition(f"<!-- {name} -->\n")
         text = f"{before}{mark}{contents}\n{rest[rest.index('<!-- end -->') :]}"
     return text

@@ -2,7 +2,8 @@
 
 import numpy as np
 from matplotlib.figure import Figure
-from publish_ladders import GPU, by_lab, peer_us, run_on
+from publish_gpu import operator_runs
+from publish_ladders import by_lab, peer_us
 
 from kernellab.harness.records import LARGE_BYTES
 
@@ -14,7 +15,7 @@ SERIES = {
 
 
 def draw_chart(path):
-    labs = by_lab(GPU)
+    labs = by_lab(operator_runs())
     figure = Figure(figsize=(8.5, 3.9), layout="constrained")
     axes = figure.subplots()
     for place, (name, (colour, marker, time_us)) in enumerate(SERIES.items()):
@@ -34,6 +35,6 @@ def draw_chart(path):
     axes.set_yticks(range(len(labs)), list(labs))
     axes.set_ylim(len(labs) - 0.5, -0.5)
     axes.set_xlabel("time / time of a copy of the same bytes (1× is the memory limit)")
-    axes.set_title(f"Every workload of 32 MB and more, on an {run_on(GPU).machine.device}")
+    axes.set_title(f"Every workload of 32 MB and more, on an {operator_runs()[0].machine.device}")
     axes.legend(loc="upper right", reverse=True, markerscale=1.5)
     figure.savefig(path, dpi=110, metadata={"Software": None})

@@ -1,19 +1,18 @@
 """The labs' recorded runs as Markdown."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cache
-from statistics import geometric_mean
 
-import publish_scripts
+from publish_tables import folded, markdown_table, typical_and_worst
 
+from kernellab.harness.lab.loading import built_in_files
 from kernellab.harness.lab.recorded import runs_of
-from kernellab.harness.records import LARGE_BYTES
+from kernellab.harness.records import LARGE_BYTES, BenchRun, Measurement
 from kernellab.report import units
 from kernellab.report.bench_tables import ladder_table, lost_matches, matches
-from kernellab.report.blocks import Heading
 from kernellab.report.exports import as_markdown
 
-LABS = ("nearest", "interpolate", "sum", "randperm", "cat")
 GPU = "h100"
 CPUS = {"cpu-1-thread": "--threads 1", "cpu-6-threads": "--threads 6 --shipped"}
 PEERS = {
@@ -23,152 +22,104 @@ PEERS = {
     "opencv": "OpenCV",
     "numpy": "NumPy",
 }
+SHORT_COLUMNS = ("µs", "GB/s", "limit", "gain")
 
 
 @cache
-def run_on(device):
-    """Every lab's run on one device, as one."""
-    runs = [runs_of(lab)[device] for lab in LABS]
+def runs_on(device: str) -> list[BenchRun]:
+    return [run for folder in built_in_files() if (run := runs_of(folder).get(device))]
+
+
+def by_lab(runs: Sequence[BenchRun]) -> dict[str, list[Measurement]]:
+    groups: dict[str, list[Measurement]] = {}
+    for measured in (measured for run in runs for measured in run.measurements):
+        groups.setdefault(measured.lab, []).append(measured)
+    return groups
+
+
+def peer_us(measured: Measurement, name: str) -> float | None:
+    return next((row.time_us for row in measured.peers() if row.name == name and row.timing), None)
+
+
+def machine(runs: Sequence[BenchRun]) -> str:
     libraries = {name: version for run in runs for name, version in run.libraries.items()}
-    measurements = tuple(each for run in runs for each in run.measurements)
-    return replace(runs[0], measurements=measurements, libraries=libraries)
-
-
-def by_lab(device):
-    measurements = run_on(device).measurements
-    labs = dict.fromkeys(each.lab for each in measurements)
-    return {lab: [each for each in measurements if each.lab == lab] for lab in labs}
-
-
-def peer_us(each, name):
-    return next((row.time_us for row in each.peers() if row.name == name and row.timing), None)
-
-
-def table(first, names, rows):
-    return as_markdown([publish_scripts.table(first, names, rows)]).rstrip()
-
-
-def mean(ratios):
-    return units.times(geometric_mean(ratios) if ratios else None)
-
-
-def summary(device):
-    rows = []
-    for lab, group in by_lab(device).items():
-        large = [each for each in group if each.bytes >= LARGE_BYTES]
-        over_copy = [each.shipped_row().time_us / each.limit_us for each in large]
-        eager = [us / e.shipped_row().time_us for e in group if (us := peer_us(e, "torch"))]
-        best = [match.lead for match in matches(group)]
-        losses = len(lost_matches(group))
-        against_copy = [mean(over_copy), units.times(max(over_copy, default=None))]
-        against_peers = [mean(eager), mean(best), units.times(min(best))]
-        rows.append([lab, *against_copy, *against_peers, f"{losses} of {len(best)}"])
-    names = ["Time / copy", "Worst", "Over PyTorch", "Over best peer", "Worst", "Losses"]
-    return table("Operator", names, rows)
-
-
-def machine(device):
-    run = run_on(device)
     versions = (
-        f"{PEERS[name]} {each}" for name, each in run.libraries.items() if name[-8:] != ".compile"
+        f"{PEERS.get(name, name)} {version}"
+        for name, version in libraries.items()
+        if not name.endswith(".compile")
     )
-    return f"{run.machine.summary()}; {', '.join(versions)}"
+    return f"{runs[0].machine.summary()}; {', '.join(versions)}"
 
 
-LEGEND = (
-    "Ratios are geometric means for the shipped operator at its default config. *Time / copy* is "
-    "over the workloads of 32 MB and more; the speed-ups are over all that have a peer. A loss is "
-    "more than 5% behind the best peer."
-)
-
-
-def headline():
-    return f"{summary(GPU)}\n\n{machine(GPU)}. {LEGEND} {about_losses(GPU)}"
-
-
-def readme_ladder():
-    each = next(each for each in by_lab(GPU)["nearest-backward"] if each.is_headline)
-    ladder = ladder_table(each)
-    kept = [n for n, column in enumerate(ladder.columns) if column.name in SHORT_COLUMNS]
-    title = f"{each.lab}: {each.workload}, on an {run_on(GPU).machine.device}"
+def readme_ladder() -> str:
+    runs = runs_on(GPU)
+    measured = next(
+        measured for measured in by_lab(runs)["nearest-backward"] if measured.is_headline
+    )
+    ladder = ladder_table(measured)
+    kept = [n for n, column in enumerate(ladder.columns) if not n or column.name in SHORT_COLUMNS]
+    title = f"{measured.lab}: {measured.workload}, on an {runs[0].machine.device}"
     return as_markdown([replace(ladder.only(kept), title=title)]).rstrip()
 
 
-SHORT_COLUMNS = ("variant", "µs", "GB/s", "limit", "gain")
+def ladder_cells(measured: Measurement) -> list[str]:
+    shipped = measured.shipped_row()
+    steps = [row for row in measured.ladder() if row.timing and row is not shipped]
+    rows = (steps[0], min(steps, key=lambda row: row.time_us), shipped, measured.best_peer())
+    times_us = [*(row and row.time_us for row in rows), measured.limit_us]
+    return [f"{measured.lab}: {measured.workload}", *map(units.figure, times_us)]
 
 
-def about_losses(device):
-    lost = lost_matches(run_on(device).measurements)
-    winners = " and ".join(sorted({PEERS[each.peer.name] for each in lost}))
-    times = [(each.bytes, ours.time_us, peer.time_us) for each, ours, peer in lost]
-    small_us = [ours - theirs for nbytes, ours, theirs in times if nbytes < LARGE_BYTES]
-    large = [ours / theirs - 1 for nbytes, ours, theirs in times if nbytes >= LARGE_BYTES]
-    return (
-        f"The losses are to {winners}: {len(small_us)} under 32 MB, by up to "
-        f"{max(small_us, default=0):.1f} µs, and {len(large)} larger, by up to "
-        f"{max(large, default=0):.0%}."
-    )
+def ladder_sections() -> Iterator[str]:
+    runs = runs_on(GPU)
+    yield f"## The labs' ladders\n\n{machine(runs)}. `kernellab bench --compile --record`"
+    yield "The [notebooks](notebooks.md) show each step; the runs are in `labs/*/results/`."
+    headlines = [measured for run in runs for measured in run.measurements if measured.is_headline]
+    names = ["First step", "Best step", "Operator", "Best peer", "Limit"]
+    yield markdown_table("Workload, in µs", names, map(ladder_cells, headlines))
 
 
-def losses(device):
-    if not (lost := lost_matches(run_on(device).measurements)):
-        return "No workload is more than 5% behind its best peer."
-    rows = [
+def summary_cells(lab: str, group: Sequence[Measurement]) -> list[str]:
+    ours = [(measured, measured.shipped_row().time_us) for measured in group]
+    over_copy = [us / measured.limit_us for measured, us in ours if measured.bytes >= LARGE_BYTES]
+    over_pytorch = [theirs / us for measured, us in ours if (theirs := peer_us(measured, "torch"))]
+    leads = [match.lead for match in matches(group)]
+    speed_ups = [typical_and_worst(ratios, False) for ratios in (over_pytorch, leads)]
+    return [lab, typical_and_worst(over_copy), *speed_ups]
+
+
+def summary(runs: Sequence[BenchRun]) -> str:
+    names = ["Time / a plain copy's, from 32 MB", "Speed-up over PyTorch", "Over the fastest peer"]
+    lines = [summary_cells(*pair) for pair in by_lab(runs).items()]
+    return markdown_table("Operator", names, lines)
+
+
+def losses(runs: Sequence[BenchRun]) -> Iterator[str]:
+    measurements = [measured for run in runs for measured in run.measurements]
+    lines = [
         [
-            f"{each.lab}: {each.workload}",
+            f"{measured.lab}: {measured.workload}",
             *(units.figure(row.time_us) for row in (ours, peer)),
             PEERS[peer.name],
         ]
-        for each, ours, peer in lost
+        for measured, ours, peer in lost_matches(measurements)
     ]
-    return table("Workload", ["Ours µs", "Peer µs", "Peer"], rows)
+    if lines:
+        title = f"{len(lines)} of {len(measurements)} workloads are more than 5% behind a peer"
+        yield folded(title, markdown_table("Workload", ["Ours µs", "Peer µs", "Peer"], lines))
 
 
-def folded(title, text):
-    return f"<details><summary>{title}</summary>\n\n{text}\n\n</details>"
-
-
-def every_workload(lab, group):
-    rows = []
-    for each in group:
-        ours_us = each.shipped_row().time_us
-        times = map(units.figure, (ours_us, *(peer_us(each, name) for name in PEERS)))
-        rows.append(
-            [each.workload, units.size(each.bytes), units.times(ours_us / each.limit_us), *times]
-        )
-    names = ["Bytes", "Time / copy", "Ours µs", *PEERS.values()]
-    return folded(f"{lab}: {len(group)} workloads", table("Workload", names, rows))
-
-
-def ladders(lab, group):
-    headlines = [each for each in group if each.is_headline]
-    blocks = [replace(ladder_table(each), title=each.workload) for each in headlines]
-    return folded(f"{lab}: the ladder", as_markdown(blocks).rstrip())
-
-
-def device_sections(device, title, command):
-    yield f"## {title}\n\n{machine(device)}. `{command}`"
-    yield summary(device)
-    yield as_markdown([Heading("Losses")]) + "\n" + losses(device)
-    yield as_markdown([Heading("Ladders and workloads")]).rstrip()
-    for lab, group in by_lab(device).items():
-        if any(len(each.ladder()) > 1 for each in group):
-            yield ladders(lab, group)
-        yield every_workload(lab, group)
-
-
-def gpu_sections():
-    yield LEGEND
+def cpu_sections() -> Iterator[str]:
+    yield "## On the CPU"
     yield (
-        "The machines are shared virtual ones, so small rows on a CPU are noisy. The Xeon is the "
-        "H100's host, and the two were timed at once, with eight cores for the CPU's run."
+        "Geometric means over the labs' workloads, of whole calls. The peers are "
+        "PyTorch, NumPy and OpenCV. The machines are shared virtual ones, so small rows are noisy."
     )
-    yield "![Time over a copy's, for each large workload](results.png)"
-    yield from device_sections(GPU, "On the GPU", "kernellab bench --all --compile --record")
-
-
-def cpu_sections():
     for device, options in CPUS.items():
-        threads = run_on(device).machine.threads
-        command = f"kernellab bench --backend cpu {options} --all --peers --record"
-        yield from device_sections(device, f"On the CPU, {units.count(threads, 'thread')}", command)
+        yield f"### {units.count(runs_on(device)[0].machine.threads, 'thread')}"
+        yield f"`kernellab bench --backend cpu {options} --all --peers --record`"
+        for processor in dict.fromkeys(run.machine.device for run in runs_on(device)):
+            runs = [run for run in runs_on(device) if run.machine.device == processor]
+            yield machine(runs)
+            yield summary(runs)
+        yield from losses(runs_on(device))

@@ -1,6 +1,6 @@
 """The matmul lab's recorded run as Markdown."""
 
-from publish_scripts import table
+from publish_tables import table
 
 from kernellab.harness.lab.recorded import runs_of
 from kernellab.report import units
@@ -36,6 +36,20 @@ def shapes(measurements):
         kernels = " + ".join(launched.kernel for launched in ours.outcome.launches)
         rows.append([measured.workload, *times, share_of_torch(measured, ours), kernels])
     return table("any_size", ["Ours µs", "PyTorch µs", "Of PyTorch", "Kernels"], rows)
+
+
+def readme_matmul():
+    measurements = runs_of("matmul")["h100"].measurements
+    shares = [part.best_peer().time_us / part.shipped_row().time_us for part in measurements]
+    cubes = " and ".join(
+        f"{share:.1%} at {measured.parameters['m']}³"
+        for measured, share in zip(measurements[:2], shares, strict=False)
+    )
+    return (
+        "A sixth lab takes a [bfloat16 matrix product](docs/matmul.md) to Hopper's tensor cores. "
+        f"Against the speed of `torch.matmul` it reaches {cubes}, and {min(shares[2:]):.0%} to "
+        f"{max(shares[2:]):.0%} on {len(shares) - 2} other shapes."
+    )
 
 
 def matmul_sections():

@@ -1,18 +1,13 @@
 """What this folder's scripts recorded, as Markdown."""
 
-import json
-from pathlib import Path
+from publish_tables import folded, recorded, table
 
 from kernellab.report import units
-from kernellab.report.blocks import Column, Heading, Line, Note, Table
+from kernellab.report.blocks import Heading, Note
 from kernellab.report.exports import as_markdown
 
+MAX_OPEN_LINES = 40
 LAYOUTS = {"cf": "contiguous", "sliced": "sliced", "cl": "channels-last"}
-
-
-def table(first, names, rows, title=""):
-    columns = [Column(first, False), *map(Column, names)]
-    return Table(columns, list(map(Line, rows)), title).without_empty_columns()
 
 
 def cpu_resize_tables(run):
@@ -36,15 +31,6 @@ def cpu_resize(found):
         yield from cpu_resize_tables(run)
 
 
-def call_overhead(found):
-    ways = list(dict.fromkeys(way for times in found["host_us"].values() for way in times))
-    rows = (
-        [call, *(units.figure(times.get(way)) for way in ways)]
-        for call, times in found["host_us"].items()
-    )
-    yield table("call", ways, rows, "Host time of a repeated small call, µs")
-
-
 def unet_step(found):
     flags = ("autocast", "channels_last", "deterministic")
     rows = (
@@ -63,18 +49,18 @@ def unet_step(found):
 
 
 def new_shapes(found):
-    rows = (
-        [f"{each['calls']:,}", *(str(each[name]) for name in found["second_half_growth"])]
-        for each in found["samples"]
+    growth = ", and ".join(
+        f"{name.removesuffix('_mib')} memory by {mib} MiB"
+        for name, mib in found["second_half_growth"].items()
     )
-    names = [name.removesuffix("_mib") for name in found["second_half_growth"]]
-    yield table("calls", names, rows, "Memory in use, MiB")
+    calls = found["samples"][-1]["calls"]
+    yield Note(f"Over the second half of {calls:,} calls, the process grew its {growth}.")
 
 
 def own_kernels(found):
     matmul, unchanged = found["matmul"], found["gate"]["unchanged"]
     verdicts = " and ".join(f"{count} read {name}" for name, count in unchanged["verdicts"].items())
-    broken = ", ".join(each["status"] for each in matmul["failures"])
+    broken = ", ".join(failure["status"] for failure in matmul["failures"])
     yield Note(
         f"A sweep of {matmul['configs']} matmul configs took {matmul['tune']['seconds']} s on "
         f"{matmul['cores']} cores from a cold cache, with these rows labelled: {broken}."
@@ -99,7 +85,6 @@ def own_kernels(found):
 
 SCRIPTS = {
     cpu_resize: "Resizing on the CPU, by layout and in a stream",
-    call_overhead: "Call overhead",
     unet_step: "A training step of a small U-Net",
     new_shapes: "Calls on ever-new shapes",
     own_kernels: "Tuning, the regression gate and the timer",
@@ -109,7 +94,8 @@ SCRIPTS = {
 def script_sections():
     for blocks_of, title in SCRIPTS.items():
         name = blocks_of.__name__
-        found = json.loads(Path(__file__).with_name(f"{name}.json").read_text(encoding="utf-8"))
+        found = recorded(name)
         machine = f"{found['device']}; PyTorch {found['pytorch']}. " if "device" in found else ""
         yield f"## {title}\n\n{machine}`python benchmarks/{name}.py`"
-        yield as_markdown(list(blocks_of(found))).rstrip()
+        text = as_markdown(list(blocks_of(found))).rstrip()
+        yield folded("The tables", text) if text.count("\n") > MAX_OPEN_LINES else text

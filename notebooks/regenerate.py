@@ -24,9 +24,13 @@ WIDGET = "application/vnd.jupyter.widget-view+json"
 
 def execute(notebook: nbformat.NotebookNode, folder: Path) -> None:
     client = NotebookClient(
-        notebook, timeout=600, kernel_name="python3", resources={"metadata": {"path": folder}},
-        record_timing=False, store_widget_state=False,
-    )  # fmt: skip
+        notebook,
+        timeout=600,
+        kernel_name="python3",
+        resources={"metadata": {"path": folder}},
+        record_timing=False,
+        store_widget_state=False,
+    )
     client.execute()
 
 
@@ -34,7 +38,7 @@ def as_published(notebook: nbformat.NotebookNode, folder: Path) -> str:
     """Without progress lines, widgets that need a live kernel, or this machine's paths."""
     for cell in notebook.cells:
         if cell.cell_type == "code":
-            cell.outputs = [each for each in cell.outputs if each.get("name") != "stderr"]
+            cell.outputs = [output for output in cell.outputs if output.get("name") != "stderr"]
             for output in cell.outputs:
                 output.get("data", {}).pop(WIDGET, None)
     roots = (folder, BUILT_IN_DIR.parent, sys.prefix)

@@ -64,6 +64,13 @@ def test_the_walk_through_finds_its_two_bugs(tmp_path):
     assert kl.verify(lab, **options)
 
 
+def test_the_readme_shows_the_walk_throughs_first_finding(tmp_path):
+    write_files(ROOT / "docs/your-project.md", tmp_path)
+    result = kl.verify(tmp_path / "labs/row_sums.py", backend="emulator", check=False, show=False)
+    (finding,) = examples(ROOT / "README.md", "text")
+    assert finding.strip() in result.failures[0].outcome.message
+
+
 def test_the_transposes_have_the_bottlenecks_that_their_page_tells_of(tmp_path):
     write_files(ROOT / "docs/explain.md", tmp_path)
     lab, source = tmp_path / "transpose.py", tmp_path / "transpose.cu"
