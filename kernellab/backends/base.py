@@ -120,6 +120,8 @@ class Backend(ABC):
     language: str
     """Of the kernels that it runs: "cuda" or "cpp"."""
     on_device = False
+    architecture = ""
+    """The GPU that it builds for, such as "sm_90"; none for the CPU and the emulator."""
     multiprocessors = 1
     max_shared_bytes = 48 * 1024
     """The most shared memory that one block can ask for."""

@@ -115,7 +115,7 @@ class Executor:
         (device,), arrays = devices, [*map(as_array, tensors)]
         backend = getattr(arrays[0], "backend", None) or get_backend(self.host_backend)
         inputs = self.signature.as_declared(join(outline, iter(arrays)))
-        variant = self._choose_variant(backend.name, inputs)
+        variant = self._choose_variant(backend, inputs)
         call = partial(variant.function, **self._config(variant.name, backend.name, device))
         return Plan(device, backend, call, self._outputs(outline, tensors))
 
@@ -129,11 +129,11 @@ class Executor:
             forms = self._forms.put(key, self.signature.outputs(inputs))
         return forms
 
-    def _choose_variant(self, backend: str, arrays: Sequence[Any]) -> Variant:
-        listed = self.selection.choose_variants(self.lab, backend)
-        listed = [
-            variant for variant in listed if self.selection.variants or not variant.inaccurate
-        ]
+    def _choose_variant(self, backend: Backend, arrays: Sequence[Any]) -> Variant:
+        listed = self.selection.choose_variants(self.lab, backend.name)
+        if not self.selection.variants:
+            listed = [variant for variant in listed if not variant.inaccurate]
+        listed = [variant for variant in listed if variant.runs_on(backend.architecture)]
         for variant in reversed(listed):
             with blame(variant.applies):
                 if variant.applies is None or variant.applies(*arrays):
@@ -141,8 +141,9 @@ class Executor:
         wanted = " ".join(["variant", *self.selection.variants])
         if listed:
             raise LabError(f"no {wanted} of {self.lab.name} applies to these inputs")
-        fix = '. Move the tensors to a GPU, or pass backend="emulator"' if backend == "cpu" else ""
-        raise LabError(f"{self.lab.name} has no {wanted} for {backend}{fix}")
+        moving = '. Move the tensors to a GPU, or pass backend="emulator"'
+        detail = {"cpu": moving, "cuda": f" on {backend.architecture}"}.get(backend.name, "")
+        raise LabError(f"{self.lab.name} has no {wanted} for {backend.name}{detail}")
 
     def _find_config(self, name: str, backend: str, device: torch.device) -> Config:
         variant = self.lab.variants[name]

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import kernellab as kl
+from kernellab.backends.registry import get_backend
 
 torch = pytest.importorskip("torch")
 from kernellab.torch import from_lab  # noqa: E402
@@ -406,3 +407,11 @@ def test_a_cuda_graph_replays_both_directions(op, warm_ups):
     x.normal_()
     graph.replay()
     torch.testing.assert_close(got, with_gradients(scaled_product, x, y))
+
+
+def test_a_variant_that_the_device_lacks_is_passed_over(monkeypatch):
+    lab = lab_of(scaled_product, product, tensors(2, 0.5), "portable product")
+    lab.variant(name="hopper", needs="sm_90a")(lambda out, x, y, a: product(out, x, y, -a))
+    monkeypatch.setattr(get_backend("emulator"), "architecture", "sm_80")
+    x = torch.ones(3)
+    assert from_lab(lab, backend="emulator")(x, x, 0.5).tolist() == [0.5] * 3

@@ -57,6 +57,7 @@ class CudaBackend(Backend):
         self.pool = Pool(self.device, self.streams)
         self.captured: set[object] = set()
         """Kernels and memory that a CUDA graph refers to, and may replay at any time."""
+        self.architecture = self.device.architecture
         self.memory_bytes = self.device.total_bytes
         self.multiprocessors = self.device.attribute("MULTIPROCESSOR_COUNT")
         self.max_shared_bytes = self.device.attribute("MAX_SHARED_MEMORY_PER_BLOCK_OPTIN")

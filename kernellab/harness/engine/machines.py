@@ -74,7 +74,7 @@ def probe(name: str) -> Machine:
         probe("nvrtc"),
         backend=name,
         device=backend.device.name,
-        architecture=backend.device.architecture,
+        architecture=backend.architecture,
         driver="CUDA {}.{}".format(*driver.driver_version()),
         multiprocessors=backend.multiprocessors,
         max_shared_bytes=backend.max_shared_bytes,

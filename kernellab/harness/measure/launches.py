@@ -27,7 +27,7 @@ def _record(launch: Launch, count: int) -> Launched:
     if resources is None or not isinstance(backend, CudaBackend):
         return record(grid=grid, block=block, shared_bytes=geometry.shared)
     shared = geometry.shared + resources.static_shared_bytes
-    architecture, fit = backend.device.architecture, None
+    architecture, fit = backend.architecture, None
     if architecture in ARCHITECTURES:
         fit = occupancy(architecture, math.prod(block), resources.registers, shared)
     return record(

@@ -44,7 +44,7 @@ def _operand_type(qualifiers: str) -> str:
 
 
 def used_by(units: Iterable[Unit], backend: CudaBackend) -> set[str]:
-    kernels = (nvrtc.compile_unit(unit, backend.device.architecture) for unit in units)
+    kernels = (nvrtc.compile_unit(unit, backend.architecture) for unit in units)
     return {name for kernel in kernels for name in operand_types(kernel.ptx, kernel.symbol)}
 
 
@@ -60,7 +60,7 @@ def defines_for(operand: str, architecture: str) -> dict[str, object] | None:
 @cache
 def peak_flops(backend: CudaBackend, operand: str) -> float | None:
     """Flops per second in dense products with 32-bit sums, by the type's fastest instruction."""
-    if (defines := defines_for(operand, backend.device.architecture)) is None:
+    if (defines := defines_for(operand, backend.architecture)) is None:
         return None
     grid = backend.multiprocessors * _BLOCKS_PER_MULTIPROCESSOR
     out = backend.zeros(dense((grid * _BLOCK,), np.dtype(np.uint32)))
