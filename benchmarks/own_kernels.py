@@ -166,9 +166,17 @@ def cluster():
     private = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
     with LocalCluster(n_workers=1, host="127.0.0.1", scheduler_kwargs=private) as dask:
         done = command(
-            "tune", "matmul.py", "--config", "BK=8,TM=4", "--timeout", "1", "--json", "run.json",
-            "--scheduler", dask.scheduler_address,
-        )  # fmt: skip
+            "tune",
+            "matmul.py",
+            "--config",
+            "BK=8,TM=4",
+            "--timeout",
+            "1",
+            "--json",
+            "run.json",
+            "--scheduler",
+            dask.scheduler_address,
+        )
     (tuning,) = storage.read("run.json").tunings
     return {
         "device": tuning.machine.device,

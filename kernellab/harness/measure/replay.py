@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import math
+import statistics
 import time
 from functools import cached_property
 from typing import Any
@@ -24,7 +25,7 @@ _MAX_ALWAYS_JUDGED_BYTES = 4 << 20
 _TOLERANCE_FACTOR = 4
 """A right variant may just miss its tolerance on another seed."""
 _SUSPECT_RATIO = 2
-_ROUNDS = 6
+_ROUNDS = 16
 """A variant is refused for its speed only if every one of these finds the same."""
 _TIMER_NOISE_S = 50e-6
 
@@ -58,17 +59,22 @@ class ReplayTest:
         for _ in range(_ROUNDS):
             if not self._unseen.case.admits(variant):
                 return ""
+            if seen_s:  # Its threads, or the GPU, fell asleep while the new inputs were made.
+                loaded.reset()
+                loaded.run(variant, config)
             new_s.append(self._timed_call(variant, config))
             if complaint := "" if seen_s else self._stale_values(variant, earlier):
                 return complaint
             # Twice, so that one interrupted call does not acquit it.
             seen_s += [self._timed_call(variant, config) for _ in range(2)]
             # It may key what it keeps by the values, and so be right and quick only when timed.
-            if min(new_s) < _SUSPECT_RATIO * min(seen_s) + _TIMER_NOISE_S:
+            # On a busy machine any call may be slow, so one quick repeat must not convict it.
+            repeat_s = statistics.median_low(seen_s)
+            if min(new_s) < _SUSPECT_RATIO * repeat_s + _TIMER_NOISE_S:
                 return ""
             del self._unseen
         return (
-            f"it took {min(new_s) / min(seen_s):.0f} times as long on new inputs as on the same "
+            f"it took {min(new_s) / repeat_s:.0f} times as long on new inputs as on the same "
             "ones again, so it replays an earlier result"
         )
 

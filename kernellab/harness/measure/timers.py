@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import gc
 import random
+import resource
 import statistics
 import time
 from abc import ABC, abstractmethod
@@ -35,6 +36,8 @@ class TimedCall:
     extra_bytes: int | None = None
     lead_us: float | None = 100.0
     """The head start that the host needs over a GPU; None if none is enough."""
+    discarded_us: float = 0
+    """The time of its calls on the CPU that met fresh pages, and were made again."""
 
     def timing(self) -> Timing:
         return Timing(
@@ -99,18 +102,30 @@ class CpuTimer(Timer):
     budget_us = 45_000
     max_samples = 45
 
+    _MAX_FAULTS = 32
+    _MAX_DISCARDED_US = 400_000
+
     def sample(self, counts: Mapping[TimedCall, int], timeout_s: float) -> None:
         # In bursts, since one library's threads spin for a while on the cores that the next needs.
         for turn in range(_MIN_SAMPLES):
             for timed, count in counts.items():
                 for sample in range(len(range(turn, count, _MIN_SAMPLES))):
-                    with timeout(timeout_s):
-                        elapsed_us = self._whole_call_us(timed)
+                    elapsed_us = self._settled_call_us(timed, timeout_s)
                     if sample == 0 and elapsed_us < self.budget_us:
                         # That one met caches that others had filled.
-                        with timeout(timeout_s):
-                            elapsed_us = self._whole_call_us(timed)
+                        elapsed_us = self._settled_call_us(timed, timeout_s)
                     timed.samples_us.append(elapsed_us)
+
+    def _settled_call_us(self, timed: TimedCall, timeout_s: float) -> float:
+        """The heap grows for ten or so of PyTorch's results before it reuses any, as loops do."""
+        while True:
+            faults = _page_faults()
+            with timeout(timeout_s):
+                elapsed_us = self._whole_call_us(timed)
+            is_settled = _page_faults() - faults <= self._MAX_FAULTS
+            if is_settled or timed.discarded_us + elapsed_us > self._MAX_DISCARDED_US:
+                return elapsed_us
+            timed.discarded_us += elapsed_us
 
 
 class GpuTimer(Timer):
@@ -186,6 +201,10 @@ def _no_collection() -> Iterator[None]:
         yield
     finally:
         gc.enable()
+
+
+def _page_faults() -> int:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_minflt
 
 
 def _rounded(value: float) -> float:
