@@ -25,7 +25,7 @@ _COMMENT_OR_LITERAL = re.compile(
 )
 _DIRECTIVE = re.compile(r"^[ \t]*#[ \t]*(?:define[ \t]+(\w+))?((?:\\\n|[^\n])*)", re.MULTILINE)
 _INNERMOST_BRACKETS = re.compile(r"<[^<>]*>|\([^()]*\)|\[[^\[\]]*\]")
-_OPENS_STRUCT = re.compile(r"(?<![<,])\s\b(?:struct|class|union)\b.*\{", re.DOTALL)
+_OPENS_STRUCT = re.compile(r"(?<![<,])[\s>]\b(?:struct|class|union)\b.*\{", re.DOTALL)
 _DECLARED = re.compile(r"\b(?!_[_A-Z])[A-Za-z_]\w*(?=\s*(?:[;,\[={)]|:(?!:)|__att|alignas|$))")
 _KEYWORDS = r"""
     align(as|of)|and|asm|auto|bool|break|case|char(8_t|16_t|32_t)?|class|compl|concept|continue

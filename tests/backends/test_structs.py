@@ -115,6 +115,13 @@ def test_an_array_in_a_struct_is_bounds_checked_under_its_name():
         echo("emulator", params(q=dict(stride=3, data=np.float32([10, 20, 30]))))
 
 
+def test_a_struct_may_follow_its_template_head_with_no_space():
+    source = "template<class T>struct V{T*p;};__global__ void put(V<int> v){*v.p=7;}"
+    out = np.zeros(1, np.int32)
+    kl.Kernel.from_source(source, "put").launch(dict(p=out), grid=1, block=1, backend="emulator")
+    assert out[0] == 7
+
+
 def test_a_struct_with_a_field_that_cannot_be_named_is_refused():
     source = """
     struct Bits { int low : 3; int n; };

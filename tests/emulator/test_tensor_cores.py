@@ -252,3 +252,47 @@ def test_a_form_that_is_not_run_is_refused_by_name(launch, instruction):
     source = f'__global__ void k(int* x) {{\n asm("{instruction};" : "+r"(x[threadIdx.x])); }}'
     with pytest.raises(UnsupportedError, match=f"kernel.cu:2.*{instruction.split()[0]}"):
         launch(source, np.zeros(32, np.int32))
+
+
+@pytest.mark.parametrize(
+    ("fence", "is_released"),
+    [("", False), ("fence.acq_rel.cta;", False), ("fence.acq_rel.cluster;", True)],
+)
+def test_a_relaxed_arrival_hands_over_only_what_was_fenced(launch, fence, is_released):
+    source = """#include <cooperative_groups.h>
+    __global__ void k(int* out) {
+      auto cluster = cooperative_groups::this_cluster();
+      __shared__ int own;
+      own = cluster.block_rank();
+      asm volatile("FENCE barrier.cluster.arrive.relaxed; barrier.cluster.wait;" ::: "memory");
+      out[blockIdx.x] = *cluster.map_shared_rank(&own, 1 - own);
+      cluster.sync();
+    }""".replace("FENCE", fence)
+    out, geometry = np.zeros(2, np.int32), dict(grid=2, block=1, cluster=2)
+    if is_released:
+        launch(source, out, **geometry)
+        assert out.tolist() == [1, 0]
+    else:
+        with pytest.raises(kl.KernelLabError, match=r"(?s)kernel.cu:7: race.*relaxed arrival"):
+            launch(source, out, **geometry)
+
+
+def test_mbarriers_may_be_published_by_their_fence_and_a_relaxed_arrival(launch):
+    source = """#include <cooperative_groups.h>
+    #include <cuda/ptx>
+    using namespace cuda::ptx;
+    __global__ void k(int* out) {
+      auto cluster = cooperative_groups::this_cluster();
+      __shared__ uint64_t ready;
+      if (threadIdx.x == 0) mbarrier_init(&ready, 64);
+      fence_mbarrier_init(sem_release, scope_cluster);
+      barrier_cluster_arrive(sem_relaxed);
+      barrier_cluster_wait();
+      uint64_t* theirs = cluster.map_shared_rank(&ready, 1 - cluster.block_rank());
+      mbarrier_arrive(sem_release, scope_cluster, space_cluster, theirs);
+      while (!mbarrier_try_wait_parity(&ready, 0)) {}
+      out[blockIdx.x * 64 + threadIdx.x] = 1;
+    }"""
+    out = np.zeros(128, np.int32)
+    launch(source, out, grid=2, block=64, cluster=2)
+    assert out.all()

@@ -77,7 +77,9 @@ void explain_race(Finding& finding, const Touch& touch, Event earlier) {
     finding.advice =
         "Put __syncthreads() between them (in one warp, __syncwarp()), or use an atomic.";
   } else if (touch.window.owner) {
-    finding.advice = "Put cluster.sync() between them: __syncthreads() orders only one block.";
+    finding.advice =
+        "Put cluster.sync() between them: __syncthreads() orders only one block, and a relaxed "
+        "arrival only what a fence has released.";
   } else {
     finding.advice =
         "Blocks run in any order: use an atomic, a second launch, or __threadfence() "

@@ -94,10 +94,11 @@ void decode_fence(Statement& s) {
     return s.emit(
         [](Step& step) { step.warp->block->cluster->proxy_fence_time = machine->tick(); });
   }
-  if (s.has("proxy") || s.has("mbarrier_init")) {
+  if (s.has("proxy")) {
     s.decoding.modifiers.clear();
     return s.emit([](Step&) {});
   }
+  s.take("mbarrier_init");
   s.take_one_of({"sc", "acq_rel", "acquire", "release"}), s.take_prefixed("sync_restrict");
   int scope = s.take_one_of({"cta", "cluster", "gpu", "gl", "sys"});
   if (scope >= 0)

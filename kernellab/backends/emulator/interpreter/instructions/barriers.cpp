@@ -158,14 +158,15 @@ void decode_barrier(Statement& s) {
   emit_control(s, [form](Step& step) { (void)form, reach_barrier(step); });
 }
 
-void arrive_in_cluster(Step& step) {
+void arrive_in_cluster(Step& step, bool releases) {
   Warp& warp = *step.warp;
   Cluster& cluster = *warp.block->cluster;
   if (warp.cluster_phase > cluster.phase)
     step.fault(first_lane(step.active),
                "arrives at the cluster's barrier twice, with no wait between");
   warp.cluster_phase = cluster.phase + 1;
-  absorb(warp.block->cluster_arrivals, view_of(warp, step.active), warp.block->index);
+  Flag released = released_by(warp, step.active, {.releases = releases, .reach = Reach::CLUSTER});
+  absorb(warp.block->cluster_arrivals, released.by_reach[int(Reach::CLUSTER)], warp.block->index);
   ++cluster.arrived_warps;
   settle_barrier(cluster);
 }
@@ -183,9 +184,10 @@ void wait_in_cluster(Step& step) {
 
 void decode_cluster_barrier(Statement& s) {
   if (!s.take("cluster")) return;
-  s.take("aligned"), s.take_one_of({"release", "relaxed", "acquire"});
+  bool releases = !s.take("relaxed");
+  s.take("aligned"), s.take_one_of({"release", "acquire"});
   if (s.take("arrive"))
-    s.emit([](Step& step) { arrive_in_cluster(step); }, Flow::ANY, Meeting::WARP);
+    s.emit([=](Step& step) { arrive_in_cluster(step, releases); }, Flow::ANY, Meeting::WARP);
   else if (s.take("wait")) emit_control(s, [](Step& step) { wait_in_cluster(step); });
 }
 
