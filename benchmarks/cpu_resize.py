@@ -3,7 +3,7 @@
 python benchmarks/cpu_resize.py [RESULT.json]
 
 One is input -> output by layout, and the other a stream of uint8 images that never repeat a size.
-Each is timed at 1 and at 6 threads.
+Each is timed on one thread and on as many as there are cores, up to six.
 """
 
 import json
@@ -11,7 +11,7 @@ import os
 import sys
 from functools import partial
 from pathlib import Path
-from statistics import fmean, median
+from statistics import fmean
 from time import perf_counter
 
 import numpy as np
@@ -19,14 +19,16 @@ import torch
 from publish_scripts import LAYOUTS, cpu_resize_tables
 
 import kernellab as kl
+from kernellab.backends.registry import get_backend
 from kernellab.harness.engine.machines import probe
 from kernellab.harness.engine.plan import STEADY_MALLOC
 from kernellab.harness.lab.loading import load
+from kernellab.harness.measure.timers import TimedCall, timer_of
 from kernellab.report import terminal
 
 (LAB,) = (each.lab for each in load("interpolate") if each.lab.name == "interpolate")
-THREADS = (1, 6)
-TURNS, TURN_S = 3, 0.01
+THREADS = sorted({1, min(kl.get_num_threads(), 6)})
+NO_TIMEOUT = 0
 STREAM_IMAGES = 200
 
 
@@ -37,19 +39,11 @@ def elapsed_us(call):
 
 
 def medians_us(calls):
-    """The libraries take turns. Each turn's first call, which warms the caches, does not count."""
-    samples = {name: [] for name in calls}
-    for _ in range(TURNS):
-        for name, call in calls.items():
-            if samples[name] and samples[name][0] > 10 * TURN_S * 1e6:
-                continue
-            call()
-            deadline = perf_counter() + TURN_S
-            while True:
-                samples[name].append(elapsed_us(call))
-                if perf_counter() > deadline:
-                    break
-    return {name: round(median(each), 1) for name, each in samples.items()}
+    timer, timed = timer_of(get_backend("cpu")), [*map(TimedCall, calls.values())]
+    timer.sample(dict.fromkeys(timed, 1), NO_TIMEOUT)
+    timer.retime(timed, NO_TIMEOUT)
+    medians = (round(call.timing().median_us, 1) for call in timed)
+    return dict(zip(calls, medians, strict=True))
 
 
 def time_workload(parameters):
@@ -96,8 +90,6 @@ def measure(threads):
     kl.set_num_threads(threads)
     torch.set_num_threads(threads)
     machine = f"{probe('cpu').summary()}; PyTorch {torch.__version__}"
-    if threads > (cores := len(os.sched_getaffinity(0))):
-        machine += f"; on only {cores} cores"
     run = {"machine": machine, "layouts_us": dict(by_layout()), "stream_us": dict(new_sizes())}
     terminal.show(cpu_resize_tables(run), terminal.open_console())
     return run
