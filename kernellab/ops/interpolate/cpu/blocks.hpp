@@ -14,7 +14,8 @@ inline bool choose_windows(Blocks& best, const Plan& plan, BlockShape shape, Cou
   const double pixel_spacing = stride * plan.width.source_length() / plan.width.target_length();
   const double row = channels * plan.width.target_length();
   const int choices[] = {1, 2, 3, 4, 8, 16};
-  double best_cost = 1.0 + taps;
+  const double pixel_cost = is_fixed ? 1.0 + taps : 0.75 + 0.8 * taps;  // As timed on Zen 3.
+  double best_cost = pixel_cost / (plan.has_narrow_pixels ? channels : 1);
   for (int vectors = 1; vectors <= shape.max_vectors; ++vectors)
     for (int splits = 1; splits <= (is_fixed ? shape.lanes : 1); splits *= 2)
       for (int steps : choices) {

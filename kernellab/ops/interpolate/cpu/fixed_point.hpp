@@ -125,10 +125,13 @@ struct Blend {
         count(taps.begin[target + 1] - taps.begin[target]),
         fraction_bits(taps.fraction_bits) {}
 
-  KL_INLINE Cached one(const Element* source) const {
-    int sum = 1 << fraction_bits >> 1;
-    for (Count tap = 0; tap < count; ++tap) sum += source[offsets[tap]] * weights[tap];
-    return Cached(least(most(sum >> fraction_bits, 0), 255));
+  KL_INLINE void across_rows(Cached (&results)[kRows], const Element* const* rows,
+                             Count start) const {
+    for (int row = 0; row < kRows; ++row) {
+      int sum = 1 << fraction_bits >> 1;
+      for (Count tap = 0; tap < count; ++tap) sum += rows[row][start + offsets[tap]] * weights[tap];
+      results[row] = Cached(least(most(sum >> fraction_bits, 0), 255));
+    }
   }
 
   template <int, class Access>

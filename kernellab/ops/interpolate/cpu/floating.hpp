@@ -28,11 +28,15 @@ struct Blend {
         weights(static_cast<const Cached*>(taps.weights) + taps.begin[target]),
         count(taps.begin[target + 1] - taps.begin[target]) {}
 
-  KL_INLINE Cached one(const Element* source) const {
-    Cached sum = 0;
-    for (Count tap = 0; tap < count; ++tap)
-      sum = kl::multiply_add(Cached(source[offsets[tap]]), weights[tap], sum);
-    return sum;
+  // The same element, or narrow pixel, of each row.
+  template <class V>
+  KL_INLINE void across_rows(V (&sums)[kRows], const Element* const* rows, Count start) const {
+    for (Count tap = 0; tap < count; ++tap) {
+      const V weight = weights[tap] - V{};
+      const Count offset = start + offsets[tap];
+      for (int row = 0; row < kRows; ++row)
+        sums[row] = kl::multiply_add(load_as<Cached, V>(rows[row] + offset), weight, sums[row]);
+    }
   }
 
   template <int kVectors, class To, class From, class Access>

@@ -80,11 +80,13 @@ struct Plan : Problem {
   Ring depth_ring, height_ring;
   Blocks blocks;
   Count tile_pixels, band_rows;
-  bool has_wide_pixels;  // Whether one pixel's channels fill a vector.
+  bool has_wide_pixels;    // Whether one pixel's channels fill a vector.
+  bool has_narrow_pixels;  // Whether they are several, and fit in kNarrowLanes.
 };
 
 // Rows are resized four at a time, so that one load of places and weights serves them all.
 constexpr int kRows = 4;
+constexpr int kNarrowLanes = 4;
 
 // The shuffles that each target has decide the shape of a block.
 struct BlockShape {

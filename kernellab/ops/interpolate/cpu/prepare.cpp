@@ -118,6 +118,8 @@ static void fill_in(Plan& plan, Arena& arena) {
   const Count pixel_bytes = plan.channels.length * cached_bytes;
   plan.has_wide_pixels =
       plan.channels.source_stride == 1 && pixel_bytes >= kl::kVectorBytes / (is_fixed ? 4 : 1);
+  plan.has_narrow_pixels =
+      !is_fixed && plan.channels.source_stride == 1 && plan.channels.length <= kNarrowLanes;
   if (!plan.tile_bytes) plan.tile_bytes = plan.has_wide_pixels ? kWideTileBytes : kTileBytes;
   // Tiles are equally wide, and start on a cache line if the row does.
   const Count tiles = divide_up(width.targets * pixel_bytes, plan.tile_bytes);

@@ -94,6 +94,17 @@ struct Rows {
   bool streams;
 };
 
+// How far the rows' first elements lie from `array`, which is the source's.
+struct RowOffsets {
+  Count lowest, highest;
+
+  RowOffsets(const Rows& rows, const Element* array)
+      : lowest(rows.sources[0] - array), highest(lowest) {
+    for (const Element* source : rows.sources)
+      lowest = least<Count>(lowest, source - array), highest = most<Count>(highest, source - array);
+  }
+};
+
 // For any strides. Elements `begin` up to `end` of the tile.
 __attribute__((noinline)) static void resize_elements(const Plan& plan, const Tile& tile,
                                                       const Rows rows, Count begin, Count end) {
@@ -101,12 +112,31 @@ __attribute__((noinline)) static void resize_elements(const Plan& plan, const Ti
   const Taps taps = plan.width_taps;
   Count pixel = tile.first_pixel + begin / channels.length, channel = begin % channels.length;
   for (Count element = begin; element < end; ++element) {
-    const Blend blend(taps, pixel);
-    for (int row = 0; row < rows.count; ++row)
-      rows.targets[row][element] = blend.one(rows.sources[row] + channel * channels.source_stride);
+    Cached results[kRows] = {};
+    Blend(taps, pixel).across_rows(results, rows.sources, channel * channels.source_stride);
+    for (int row = 0; row < kRows; ++row) rows.targets[row][element] = results[row];
     if (++channel == channels.length) channel = 0, ++pixel;
   }
 }
+
+#if !FIXED_POINT
+// A pixel's spare lanes read past it, and store where the next pixel will write over them.
+__attribute__((noinline)) static void resize_narrow_pixels(const Plan& plan, const Tile& tile,
+                                                           const Rows rows, const Element* array) {
+  const Count channels = plan.channels.length;
+  const Count last_pixel = most((plan.width.source_length() - 1) * plan.width.source_stride, 0LL);
+  const Count reach = RowOffsets(rows, array).highest + last_pixel + kNarrowLanes;
+  const Count end = reach <= plan.source_high ? tile.elements - kNarrowLanes : -1;
+  const Taps taps = plan.width_taps;
+  Count element = 0;
+  for (Count pixel = tile.first_pixel; element <= end; element += channels, ++pixel) {
+    kl::Vector<Cached, kNarrowLanes> results[kRows] = {};
+    Blend(taps, pixel).across_rows(results, rows.sources, 0);
+    for (int row = 0; row < kRows; ++row) kl::store(rows.targets[row] + element, results[row]);
+  }
+  resize_elements(plan, tile, rows, element, tile.elements);
+}
+#endif
 
 static void resize_wide_pixels(const Plan& plan, const Tile& tile, const Rows& rows) {
   const Count channels = plan.channels.length, end = tile.first_pixel + tile.pixels;
@@ -136,9 +166,7 @@ __attribute__((noinline)) void resize_blocks(const Plan& plan, const Tile& tile,
 
   // A window may take in more than its row, but never more than the array.
   const Count last_window = (windows - 1) * window_stride;
-  Count lowest = rows.sources[0] - array, highest = lowest;
-  for (const Element* source : rows.sources)
-    lowest = least<Count>(lowest, source - array), highest = most<Count>(highest, source - array);
+  const auto [lowest, highest] = RowOffsets(rows, array);
   const Count first_safe = plan.source_low - lowest - least(last_window, 0LL);
   const Count last_safe =
       plan.source_high - highest - most(last_window, 0LL) - kVectors * kBlock.vector_elements;
@@ -205,9 +233,13 @@ template <int kVectors> auto blocks_loop(const Blocks& blocks) {
 __attribute__((noinline)) static void resize_rows(const Plan& plan, const Tile& tile, Rows& rows,
                                                   const Element* array) {
   if (plan.has_wide_pixels) return resize_wide_pixels(plan, tile, rows);
-  if (!plan.blocks.blocks) return resize_elements(plan, tile, rows, 0, tile.elements);
   for (int row = rows.count; row < kRows; ++row)
     rows.targets[row] = rows.targets[row - 1], rows.sources[row] = rows.sources[row - 1];
+#if !FIXED_POINT
+  if (!plan.blocks.blocks && plan.has_narrow_pixels)
+    return resize_narrow_pixels(plan, tile, rows, array);
+#endif
+  if (!plan.blocks.blocks) return resize_elements(plan, tile, rows, 0, tile.elements);
   const auto loop = plan.blocks.window_vectors == 1 ? blocks_loop<1>(plan.blocks)
                                                     : blocks_loop<kBlock.max_vectors>(plan.blocks);
   loop(plan, tile, rows, array);

@@ -14,7 +14,11 @@ struct Blend {
 
   Blend(const Taps& taps, Count target) : offset(taps.offsets[target]) {}
 
-  KL_INLINE Element one(const Element* source) const { return source[offset]; }
+  template <class V>
+  KL_INLINE void across_rows(V (&picked)[kRows], const Element* const* rows, Count start) const {
+    for (int row = 0; row < kRows; ++row)
+      picked[row] = load_as<Cached, V>(rows[row] + start + offset);
+  }
 
   template <int kVectors, class Access>
   KL_INLINE void vectors(Element* target, const Element* source, Access access) const {

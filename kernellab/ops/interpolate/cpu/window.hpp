@@ -16,6 +16,12 @@ template <> struct UnsignedOf<8> {
   using type = unsigned long long;
 };
 
+// One number of type Cached, or a vector of neighbours.
+template <class Cached, class V> KL_INLINE V load_as(const Element* source) {
+  if constexpr (kl::kIsSame<V, Cached>) return V(*source);
+  else return kl::load<Cached, kl::kLanesOf<V>>(source);
+}
+
 template <class Lane, int kLanes, int kVectors> struct WindowOf {
   using Lanes = kl::Vector<Lane, kLanes>;
   Lanes low, high;
