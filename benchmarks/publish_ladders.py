@@ -14,7 +14,7 @@ from kernellab.report.bench_tables import ladder_table, lost_matches, matches
 from kernellab.report.exports import as_markdown
 
 GPU = "h100"
-CPUS = {"cpu-1-thread": "--threads 1", "cpu-6-threads": "--threads 6 --shipped"}
+CPUS = {"cpu-1-thread": "--threads 1", "cpu-2-threads": "--threads 2 --shipped"}
 PEERS = {
     "torch": "PyTorch",
     "torch.compile": "torch.compile",
@@ -113,7 +113,8 @@ def cpu_sections() -> Iterator[str]:
     yield "## On the CPU"
     yield (
         "Geometric means over the labs' workloads, of whole calls. The peers are "
-        "PyTorch, NumPy and OpenCV. The machines are shared virtual ones, so small rows are noisy."
+        "PyTorch, NumPy and OpenCV. The machine is a shared virtual one, so small rows are noisy. "
+        "It has AVX2, and not AVX-512."
     )
     for device, options in CPUS.items():
         yield f"### {units.count(runs_on(device)[0].machine.threads, 'thread')}"

@@ -22,7 +22,7 @@ def headlines(recordings, device):
     return replace(runs[0], measurements=tuple(kept))
 
 
-@pytest.mark.parametrize("device", ["cpu-6-threads", "h100"])
+@pytest.mark.parametrize("device", ["cpu-2-threads", "h100"])
 def test_every_lab_fits_in_120_lines(recordings, device):
     run = headlines(recordings, device)
     text = as_text(overview_report(run, [headlines(recordings, "h100")]))
