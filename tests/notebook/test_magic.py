@@ -48,7 +48,8 @@ def shown(jupyter):
             texts.append(text or content.get("ename", ""))
             on_message(texts[-1])
 
-        jupyter[1].execute_interactive(cell, timeout=120, output_hook=collect)
+        # By default a kernel drops the cells that arrive just after one has failed.
+        jupyter[1].execute_interactive(cell, timeout=120, output_hook=collect, stop_on_error=False)
         return "\n".join(texts)
 
     return run_cell
@@ -87,7 +88,7 @@ def stuck(kernel, out, x):
     time.sleep(100)
 """)
     manager, client = jupyter
-    client.execute(f"%%kernel lab stuck{RIGHT}")
+    client.execute(f"%%kernel lab stuck{RIGHT}", stop_on_error=False)
     deadline = time.monotonic() + 60
     while not file.exists() and time.monotonic() < deadline:
         time.sleep(0.05)
