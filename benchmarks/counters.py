@@ -118,7 +118,7 @@ def figures(counts):
 
 
 def table():
-    record = json.loads(RECORD.read_text())
+    record, launches = json.loads(RECORD.read_text()), cases()
     rows = [
         f"Each cell is the model's figure, then ncu's on an {record['device']}.",
         "",
@@ -126,7 +126,7 @@ def table():
         "|---|--:|--:|--:|--:|---|",
     ]
     for name, counted in record["counters"].items():
-        pairs = list(zip(figures(model(cases()[name])), figures(counted), strict=True))
+        pairs = list(zip(figures(model(launches[name])), figures(counted), strict=True))
         cells = " | ".join(f"{round(ours, 2):g} / {round(theirs, 2):g}" for ours, theirs in pairs)
         agrees = all(abs(ours - theirs) <= 0.1 * theirs for ours, theirs in pairs)
         rows.append(f"| {name} | {cells} | {'yes' if agrees else 'no'} |")

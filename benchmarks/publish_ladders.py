@@ -117,10 +117,9 @@ def cpu_sections() -> Iterator[str]:
         "It has AVX2, and not AVX-512."
     )
     for device, options in CPUS.items():
-        yield f"### {units.count(runs_on(device)[0].machine.threads, 'thread')}"
+        runs = runs_on(device)
+        yield f"### {units.count(runs[0].machine.threads, 'thread')}"
         yield f"`kernellab bench --backend cpu {options} --all --peers --record`"
-        for processor in dict.fromkeys(run.machine.device for run in runs_on(device)):
-            runs = [run for run in runs_on(device) if run.machine.device == processor]
-            yield machine(runs)
-            yield summary(runs)
-        yield from losses(runs_on(device))
+        yield machine(runs)
+        yield summary(runs)
+        yield from losses(runs)

@@ -13,7 +13,7 @@ def teraflops(measured, time_us):
 
 
 def share_of_torch(measured, row):
-    return f"{measured.best_peer().time_us / row.time_us:.1%}"
+    return measured.best_peer().time_us / row.time_us
 
 
 def ladder(cubes):
@@ -22,7 +22,7 @@ def ladder(cubes):
         for row in (*measured.ladder(), *measured.peers()):
             cells = rows.setdefault("torch.matmul" if row.is_peer else row.name, [""] * 6)
             speeds = units.figure(row.time_us), teraflops(measured, row.time_us)
-            cells[3 * position : 3 * position + 3] = *speeds, share_of_torch(measured, row)
+            cells[3 * position : 3 * position + 3] = *speeds, f"{share_of_torch(measured, row):.1%}"
     sides = (measured.parameters["m"] for measured in cubes)
     names = [name for side in sides for name in (f"{side}³ µs", "TFLOP/s", "Of PyTorch")]
     return table("Step", names, [[name, *cells] for name, cells in rows.items()])
@@ -34,13 +34,13 @@ def shapes(measurements):
         ours, peer = measured.shipped_row(), measured.best_peer()
         times = map(units.figure, (ours.time_us, peer.time_us))
         kernels = " + ".join(launched.kernel for launched in ours.outcome.launches)
-        rows.append([measured.workload, *times, share_of_torch(measured, ours), kernels])
+        rows.append([measured.workload, *times, f"{share_of_torch(measured, ours):.1%}", kernels])
     return table("any_size", ["Ours µs", "PyTorch µs", "Of PyTorch", "Kernels"], rows)
 
 
 def readme_matmul():
     measurements = runs_of("matmul")["h100"].measurements
-    shares = [part.best_peer().time_us / part.shipped_row().time_us for part in measurements]
+    shares = [share_of_torch(measured, measured.shipped_row()) for measured in measurements]
     cubes = " and ".join(
         f"{share:.1%} at {measured.parameters['m']}³"
         for measured, share in zip(measurements[:2], shares, strict=False)

@@ -1,9 +1,8 @@
 // The work of turning one function's statements into instructions.
 #pragma once
 
-#include <optional>
-
 #include <map>
+#include <optional>
 
 #include "module.h"
 
