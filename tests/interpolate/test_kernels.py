@@ -136,6 +136,70 @@ def test_streams_of_any_cut_equal_the_reference(cuda_backend, dtype):
             assert_close(actual, expected, (call.__name__, source, x.strides, target, config))
 
 
+def kernel_of(call, *arguments, backend, **options):
+    with activate(Session(backend, [])) as session:
+        result = call(*arguments, **options)
+    return session.launches[0].program.unit.name, result
+
+
+@pytest.mark.parametrize("dtype", ["bfloat16", "float16", "float32", "float64"])
+def test_the_flat_kernel_gives_the_bits_of_the_tiled_one(cuda_backend, dtype):
+    """Stores that span rows and planes, arrays that end inside one, and zeros that meet inf."""
+    rng, backend = np.random.default_rng([17, np.dtype(dtype).num]), get_backend(cuda_backend)
+    for _ in range(12 if cuda_backend == "cuda" else 2):
+        shape, size, options = random_case(rng, int(rng.integers(1, 4)), dtype)
+        size = tuple(
+            int(np.clip(n, 0.7 * m + 1, 1.4 * m)) for m, n in zip(shape[2:], size, strict=True)
+        )
+        shape = (37, int(rng.choice([1, 3, 4])), *shape[2:])
+        config = {"flat": 1, "tiles": rng.integers(1, 6), "rows": rng.choice([1, 4])}
+        config |= {"block": rng.choice([32, 256]), "store_bytes": rng.choice([4, 16])}
+        calls = [
+            (kl.interpolate, shape, size),
+            (kl.interpolate_backward, (*shape[:2], *size), shape),
+        ]
+        for call, source, target in calls:
+            x = draw(rng, source, dtype)
+            x.flat[rng.integers(x.size, size=3)] = np.inf
+            if x.ndim > 3 and rng.integers(2):
+                x = np.moveaxis(np.moveaxis(x, 1, -1).copy(), -1, 1)
+            x = x[..., ::-1] if rng.integers(3) == 0 else x
+            name, flat = kernel_of(call, x, target, **options, config=config, backend=backend)
+            tiled = call(x, target, **options, config={"flat": 0}, backend=cuda_backend)
+            context = (call.__name__, source, x.strides, target, options, config)
+            assert name == "flat", context
+            np.testing.assert_array_equal(flat.astype(float), tiled.astype(float), str(context))
+            assert_close(flat, call(x, target, **options, backend="reference"), context)
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "float16"])
+@pytest.mark.parametrize("gap", [0, 1])
+def test_the_flat_kernel_stays_inside_out_and_leaves_gaps_to_another(dtype, gap):
+    x = draw(np.random.default_rng(18), (19, 3, 4, 5), dtype)
+    whole = np.full(19 * 3 * 7 * (3 + gap) + 9, 7, dtype)
+    expected = whole.copy()
+    actual, wanted = (a[4:-5].reshape(19, 3, 7, -1)[..., :3] for a in (whole, expected))
+    kl.interpolate(x, (7, 3), out=wanted, backend="reference")
+    options = {"out": actual, "config": {"flat": 1, "tiles": 2, "store_bytes": 16}}
+    name, _ = kernel_of(kl.interpolate, x, (7, 3), **options, backend=get_backend("emulator"))
+    assert name == ("blend" if gap else "flat")
+    np.testing.assert_array_equal(whole, expected)
+
+
+@pytest.mark.parametrize(
+    ("shape", "size", "mode", "kernel"),
+    [
+        ((8000, 3, 54, 7, 10), (13, 22, 2), "nearest", "flat"),  # Rows of four bytes.
+        ((80, 3, 54, 7, 10), (13, 22, 2), "nearest", "blend"),  # A small job.
+        ((64, 3, 500, 500), (800, 800), "bilinear", "blend"),  # Taps that many targets share.
+    ],
+)
+def test_the_planner_weighs_the_two_kernels(shape, size, mode, kernel):
+    half, options = np.dtype("f2"), parse(size, None, mode, None, None, False)
+    out, x = dense((*shape[:2], *size), half), dense(shape, half)
+    assert plan(CompileOnlyBackend("sm_90"), out, [x], options, {}).run.program.unit.name == kernel
+
+
 def test_backward_is_the_adjoint_of_forward(backend):
     rng = np.random.default_rng(1)
     for _ in range(3 if backend == "emulator" else 12):
@@ -258,7 +322,7 @@ def test_no_config_changes_the_result(cuda_backend, size, mode, channels):
     expected = kl.interpolate(x, size, mode=mode, backend=cuda_backend)
     choices = {"block": (32, 256), "rows": (1, 2, 4, 8), "loads": (1, 3, 8), "bands": (1, 5, 16)}
     choices |= dict.fromkeys(("load_bytes", "store_bytes"), (2, 8, 16))
-    choices |= dict.fromkeys(("staged", "buffered"), (0, 1))
+    choices |= dict.fromkeys(("staged", "buffered", "flat"), (0, 1))
     for _ in range(6 if cuda_backend == "cuda" else 1):
         config = {name: rng.choice(values) for name, values in choices.items()}
         actual = kl.interpolate(x, size, mode=mode, backend=cuda_backend, config=config)

@@ -23,13 +23,6 @@ __device__ __forceinline__ Offset offset_of(const Axes<int>& place, const Axes<N
          place.plane * (Offset)strides.plane;
 }
 
-template <int kCount> __device__ __forceinline__ Pack<T, kCount> load_pack(const T* from) {
-  const auto bits = LOAD_WITH((const typename kl::BitsOf<sizeof(T) * kCount>::Type*)from);
-  Pack<T, kCount> pack;
-  memcpy(&pack, &bits, sizeof pack);
-  return pack;
-}
-
 template <int kTaps, int kUnrolled = 4, class Body>
 __device__ __forceinline__ void for_each_tap(int taps, Body body) {
   if constexpr (kTaps > 0) {

@@ -122,7 +122,7 @@ class Columns {
         const Real weight = across[c][tap];
 #pragma unroll
         for (int v = 0; v < GATHER; ++v)
-          add_tap<kTests>(line[c * GATHER + v], weight, (Real)pack.lanes[v]);
+          add_tap<kTests>(line[c * GATHER + v], weight, widened(pack, v));
       }
     });
 #pragma unroll

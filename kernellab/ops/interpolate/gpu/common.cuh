@@ -1,6 +1,6 @@
 // The arithmetic that the interpolate kernels share.
 // Macros: T and REAL (storage and arithmetic), FILTER, BACKWARD, and INDEX (int, or long long for
-// arrays that span about 2^31 bytes or more).
+// arrays that span about 2^31 bytes or more). A kernel that uses load_pack sets LOAD_WITH.
 #pragma once
 #include <kernellab/device.cuh>
 
@@ -32,6 +32,27 @@ struct Taps : Sources<kFilter, BACKWARD, kIsFixedPoint> {
     else return Real(weight(source));
   }
 };
+
+#ifdef LOAD_WITH
+template <int kCount> __device__ __forceinline__ Pack<T, kCount> load_pack(const T* from) {
+  const auto bits = LOAD_WITH((const typename kl::BitsOf<sizeof(T) * kCount>::Type*)from);
+  Pack<T, kCount> pack;
+  memcpy(&pack, &bits, sizeof pack);
+  return pack;
+}
+#endif
+
+template <int kCount>
+__device__ __forceinline__ Real widened(const Pack<T, kCount>& pack, int lane) {
+#ifdef __CUDA_BF16_H__  // T is bfloat16. A cast takes two instructions for a word's upper half.
+  if constexpr (kCount > 1) {
+    unsigned word;
+    memcpy(&word, pack.lanes + lane / 2 * 2, sizeof word);
+    return __uint_as_float(lane % 2 ? word & 0xffff0000 : word << 16);
+  }
+#endif
+  return (Real)pack.lanes[lane];
+}
 
 template <class Number>
 __device__ __forceinline__ Number multiply_add(Number a, Number b, Number c) {

@@ -54,6 +54,13 @@ struct Tiling : Resizing {
   long long source_begin, source_end;  // What whole accesses can read, in bytes past `x`.
 };
 
+// For flat.cu. Steps are in elements, from one pass to the next. The last pass has `left_over`.
+struct Striding : Resizing {
+  Divisor channels, row_elements, rows, slices;
+  long long source_step, target_step;
+  int whole_passes, left_over;
+};
+
 // For quads.cu. A total is clamped to `most`, and multiplied by `scale` to bring its whole part to
 // the top byte. A shift would do, but its pipe is the busier one.
 struct Rounding {

@@ -19,6 +19,7 @@ _CHOICES: dict[str, Sequence[int]] = {
     "tiles": range(1, 17),
     "staged": (0, 1),
     "buffered": (0, 1),
+    "flat": (0, 1),
     "index_bits": (32, 64),
 }
 _PLANNER = NativePlanner(Path(__file__).with_name("plan.cpp"), _CHOICES)

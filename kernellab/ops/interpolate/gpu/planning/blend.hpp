@@ -1,6 +1,6 @@
 // Plans blend.cu: of a few dozen tiles, it takes the one that should be quickest.
 #pragma once
-#include "cost.hpp"
+#include "blend_cost.hpp"
 
 constexpr Size kMaxRowWeights = 2048, kMaxPasses = 64, kMaxSharedBytes = 110 << 10;
 constexpr Size kMaxGrid = (1LL << 31) - 1;
@@ -19,6 +19,7 @@ template <class Use> void for_each_cut(Size length, Size most, Size least, Size 
 class TileSearch {
  public:
   Choice best{{1, 1, 1, 1, 1}, 1, 0};
+  double least_cycles = cost::kImpossible;
 
   TileSearch(const Problem& job, const Build& b) : job(job), b(b) {
     // A small job has no time for many.
@@ -42,12 +43,11 @@ class TileSearch {
     for (const Size passes : {2, 4, 8}) try_rows({best.tile, passes, best.box_bytes}, best_blocks);
   }
 
-  bool has_found() const { return least_cycles < 1e300; }
+  bool has_found() const { return least_cycles < cost::kImpossible; }
 
  private:
   const Problem& job;
   const Build& b;
-  double least_cycles = 1e300;
   Size best_blocks = 1;
 
   // The ways to cut channels, pixels and slices. Planes fill what is left of the block.
@@ -104,15 +104,18 @@ inline void set_macros(Macros& macros, const Problem& job, const Build& b) {
   macros.set_text("LOAD_WITH", b.reads_once ? "__ldcs" : "__ldg").set("MIN_BLOCKS", b.min_blocks);
 }
 
-// With no stage and no buffer it adds in the same order, and a tile of one target always fits.
-inline void plan_blend(const Problem& job, bool may_share = true) {
+// False if it would take longer than `rival_cycles`.
+inline bool plan_blend(const Problem& job, double rival_cycles, bool may_share = true) {
   const Build b = choose_build(job, may_share);
   const TileSearch search(job, b);
-  if (!search.has_found() && may_share) return plan_blend(job, false);
+  // With no stage and no buffer it adds in the same order, and a tile of one target always fits.
+  if (!search.has_found() && may_share) return plan_blend(job, rival_cycles, false);
+  if (search.least_cycles > rival_cycles) return false;
   const Arrangement a(job, b, search.best);
   Launch launch("blend.cu");
   launch.grid_x = a.blocks, launch.block_x = a.threads, launch.shared = a.shared.bytes;
   set_macros(launch.macros, job, b);
   launch.fields.set_struct("t", a.parameters(job));
   job.add(launch);
+  return true;
 }

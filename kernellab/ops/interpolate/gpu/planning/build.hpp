@@ -2,7 +2,7 @@
 #pragma once
 #include "problem.hpp"
 
-constexpr Size kMaxBlock = 256, kMaxWindow = 4;
+constexpr Size kMaxWindow = 4;
 
 // Sizes are in elements, and 0 stands for a run-time value. blend.cu explains each.
 struct Build {
@@ -35,22 +35,18 @@ inline bool prefers_staging(const Problem& job) {
     return job.filter < Filter::kArea ? row.taps * pixel.taps > 9 : !is_plain || row.grows();
   }
   const bool skips_pixels = job.channels * job.itemsize >= kSectorBytes;
-  if (row.uses() * depth.uses() * (skips_pixels ? pixel.uses() : 1) < 0.72) return false;
+  const auto share_read = [](const PlannedAxis& axis) { return least(axis.uses(), 1.0); };
+  if (share_read(row) * share_read(depth) * (skips_pixels ? share_read(pixel) : 1) < 0.72)
+    return false;
   const bool halves = row.taps == 2 && pixel.taps == 2 && depth.taps <= 2;
   return !halves || most(depth.uses(), most(row.uses(), pixel.uses())) > 1 ||
          straddles_sectors(job);
 }
 
-// Only a result that is a good part of the traffic repays its buffer.
+// Only a result that is a good part of the traffic repays its buffer, the sooner if rows are short.
 inline bool prefers_buffering(const Problem& job) {
-  const bool has_short_rows = job.pixel.target_length * job.channels * job.itemsize < 256;
   return straddles_sectors(job) && !job.is_small() &&
-         job.out.size() > (has_short_rows ? 0.6 : 1.5) * job.x.size();
-}
-
-// Elements in the widest access that the config's `key` allows.
-inline Size widest(const Problem& job, const char* key) {
-  return clamp(job.config.get(key, kWidestAccessBytes) / job.itemsize, 1, 8);
+         job.out.size() > least(job.row_elements() * job.itemsize / 256.0, 1.5) * job.x.size();
 }
 
 // More values share the work that a row takes, until their weights crowd out other blocks.
@@ -73,8 +69,8 @@ inline Size neighbours_for(const Problem& job) {
 
 inline void choose_columns(Build& b, const Problem& job) {
   const Size values = values_for(job, b);
-  b.store = job.target_pack(widest(job, "store_bytes"));
-  b.gather = gcd(gcd(b.store, job.channels), job.source_pack(widest(job, "load_bytes")));
+  b.store = job.target_pack(job.widest("store_bytes"));
+  b.gather = gcd(gcd(b.store, job.channels), job.source_pack(job.widest("load_bytes")));
   const Size neighbours = power_below(min(neighbours_for(job), values));
   b.store = b.gather > 1 || job.channels > 4 ? b.gather : min(b.store, neighbours);
   b.stores = max(values / b.store, 1);
@@ -91,14 +87,12 @@ inline Build choose_build(const Problem& job, bool may_share) {
   b.window = b.accumulates ? row.readers : known(row.taps, kMaxWindow);
   b.pixel_taps = known(pixel.taps, job.is_small() ? 2 * diameter_of(job.filter) : 24);
   b.depth_taps = job.has_depth() ? known(depth.taps, 2) : 0;
-  b.channels = job.has_dense_rows(job.source, pixel.source_length) ? known(job.channels, 4) : 0;
+  b.channels = job.known_channels();
   choose_columns(b, job);
   if (!b.stages) {
     const Size loads = depth.taps * row.taps * pixel.taps * b.values();
     b.rows = job.config.get("rows", power_below(clamp((b.gather > 1 ? 16 : 32) / loads, 1, 4)));
-    // Lines that no other warp needs are evicted first, which leaves L2 to the result.
-    const bool shares_few = most(row.uses(), pixel.uses()) < 1.6;
-    b.reads_once = shares_few && !depth.grows() && !row.grows() && !pixel.grows();
+    b.reads_once = job.reads_once();
   }
   const Size words = b.columns() * (job.selects ? 0 : b.pixel_taps) + b.values() * (b.window + 1);
   const Size registers = words * max(job.real_bytes() / 4, 1) + b.columns() + b.stores +

@@ -1,117 +1,46 @@
-// How many cycles an arrangement of blend.cu should take. It only has to rank tiles.
-// The constants were fitted to the times of randomly drawn tiles on an H100.
+// How many cycles a launch should take. It only has to rank the ways to do one job.
+// The constants here and in the kernels' own models were fitted to random jobs on an H100.
 #pragma once
-#include "arrangement.hpp"
+#include "problem.hpp"
 
 namespace cost {
 
-// Instructions of one warp.
-constexpr double kStart = 12, kWeight = 39, kCubicOrSmoothWeight = 7.7;
-constexpr double kSourceRow = 2.7, kTap = 2.6, kGlobalLoad = 0.91;
-constexpr double kTargetRow = 21, kWindowValue = 0.46;
-constexpr double kStagedBox = 29, kBufferedBox = 44, kPiece = 18, kAccess = 8.3, kBulkCopy = 12;
-// Bytes that take as long as the ragged ends of a piece, of a row, and of one warp's store.
-constexpr double kLoadedPiece = 26, kStoredPiece = 160, kStoredRow = 26, kStraddlingStore = 18;
-// A halo comes from L2. Memory slows as the blocks that run together spread over more of it.
-constexpr double kHaloShare = 0.12, kSlowingPerDoubling = 0.055, kCompactBytes = 32 << 10;
+constexpr double kImpossible = 1e300;
 // A multiprocessor's rates, for each cycle.
 constexpr double kInstructionRate = 3, kByteRate = 17;
 // Cycles of a block that has a multiprocessor to itself.
-constexpr double kBlockLatency = 790, kInstructionLatency = 4.2;
-constexpr double kBoxLatency = 520, kLoadLatency = 820;
+constexpr double kBlockLatency = 790, kInstructionLatency = 4.2, kLoadLatency = 820;
 // The share of a block's time by which the last one ends after the rest.
 constexpr double kStraggling = 0.073;
+constexpr double kFetchedBytes = 64;
 
-struct Block {
-  const Problem& job;
-  const Build& b;
-  const Arrangement& a;
-  const double warps = a.threads / kWarp;
-  // For one tile.
-  const double staged_boxes = b.stages ? ceil_div(a.source.row, a.stage.rows) : 0;
-  const double buffered_boxes = b.buffers ? ceil_div(a.tile.row, a.buffer.rows) : 0;
-
-  double table_instructions(const PlannedAxis& axis, Size entries) const {
-    const double weight = kWeight + kCubicOrSmoothWeight * (job.is_cubic() + job.method.antialias);
-    return ceil_div(entries, kWarp) * kStart * (1 + job.backward) +
-           (job.selects ? 0 : ceil_div(entries * axis.taps, kWarp) * weight);
-  }
-
-  double box_instructions(const PlannedBox& box, bool is_bulk) const {
-    const Size pieces = volume(box.pieces), rounds = ceil_div(pieces * box.lanes, kWarp);
-    return rounds * kPiece +
-           (is_bulk ? pieces * kBulkCopy : rounds * ceil_div(box.accesses(), box.lanes) * kAccess);
-  }
-
-  double instructions() const {
-    const double tables = table_instructions(job.pixel, a.tile.pixel) +
-                          (job.row.is_copied() ? 0 : table_instructions(job.row, a.tile.row)) +
-                          (job.has_depth() ? table_instructions(job.depth, a.tile.depth) : 0);
-    const double rows = a.tile.row, reads = b.stages ? a.source.row : rows * job.row.taps;
-    const double blended = job.selects ? 0 : b.values();
-    const double tap = b.columns() * (b.stages ? 1 : 1 + kGlobalLoad) + blended * kTap;
-    const double blending = reads * (kSourceRow + job.depth.taps * job.pixel.taps * tap) +
-                            rows * kTargetRow + (reads + rows) * blended * b.window * kWindowValue;
-    const double moving =
-        staged_boxes * (warps * kStagedBox + box_instructions(a.stage, a.loads_in_bulk)) +
-        buffered_boxes * (warps * kBufferedBox + box_instructions(a.buffer, false));
-    return tables + a.passes * (warps * blending + moving);
-  }
-
-  // The block's share of the arrays, and its halo.
-  double bytes() const {
-    const double source = job.x.size() * job.x.itemsize;
-    const double loaded = 1.0 * a.blocks * a.passes * volume(a.source) * job.itemsize;
-    const double needed = b.stages
-                              ? least(source, loaded)
-                              : source * least(job.row.uses(), 1.0) * least(job.depth.uses(), 1.0);
-    const double halo = most(loaded - source, 0.0);
-    return (job.out.size() * job.x.itemsize + needed + kHaloShare * halo) / a.blocks;
-  }
-
-  double ragged_bytes() const {
-    const double pieces = staged_boxes * volume(a.stage.pieces) * kLoadedPiece +
-                          buffered_boxes * volume(a.buffer.pieces) * kStoredPiece;
-    if (b.buffers) return a.passes * pieces;
-    const Size lines = a.tile.depth * a.tile.plane;
-    const Size runs = a.cuts.channel > 1              ? lines * a.tile.pixel
-                      : a.cuts.pixel > 1 || lines > 1 ? lines
-                                                      : 0;
-    const double stores = straddles_sectors(job) ? warps * b.stores : 0;
-    return a.passes * (pieces + a.tile.row * (runs * kStoredRow + stores * kStraddlingStore));
-  }
-
-  double waiting_cycles() const {
-    const double loads = b.stages ? 0 : ceil_div(a.tile.row, b.rows);
-    return kBlockLatency +
-           a.passes * ((staged_boxes + buffered_boxes) * kBoxLatency + loads * kLoadLatency);
-  }
-};
+// The source's bytes that memory sends to threads that read their own taps.
+inline double gathered_bytes(const Problem& job) {
+  const auto share = [&](const PlannedAxis& axis, Size stride) {
+    const double beside = kFetchedBytes / (max(magnitude(stride), 1) * job.itemsize);
+    return least((axis.taps + beside) / most(axis.step, 0.01), 1.0);
+  };
+  return job.x.size() * job.x.itemsize * share(job.pixel, job.source.pixel) *
+         share(job.row, job.source.row) * share(job.depth, job.source.depth);
+}
 
 inline double cube(double x) { return x * x * x; }
 
-// Blocks run in waves. One lasts about the longest of its issuing, its traffic and a lone block.
-inline double cycles(const Problem& job, const Build& b, const Arrangement& a) {
-  constexpr Size kReservedBytes = 1024, kMaxResident = 32;
-  const Size count = ceil_div(a.blocks, job.multiprocessors);
-  const Size by_shared =
-      (job.max_shared_bytes + kReservedBytes) / (a.shared.bytes + kReservedBytes);
-  const Size wave =
-      min(min(by_shared, b.min_blocks * kMaxBlock / a.threads), min(count, kMaxResident));
+// A block's warp instructions, and its cycles of traffic and of waiting for memory.
+struct Work {
+  double warps, instructions, traffic, waiting;
 
-  const Block block{job, b, a};
-  const double instructions = block.instructions(), bytes = block.bytes();
-  const double spread = __builtin_log2(1 + wave * bytes / a.passes / kCompactBytes);
-  const double traffic =
-      (bytes + block.ragged_bytes()) / kByteRate * (1 + kSlowingPerDoubling * spread);
-  const double alone = block.waiting_cycles() + instructions / block.warps * kInstructionLatency;
-  const auto wave_cycles = [&](double blocks) {
-    return __builtin_cbrt(cube(blocks * instructions / kInstructionRate) + cube(blocks * traffic) +
-                          cube(alone));
-  };
-  const Size full_waves = (count - 1) / wave;
-  return full_waves * wave_cycles(wave) + wave_cycles(count - full_waves * wave) +
-         kStraggling * alone;
-}
+  // Blocks run in waves. One lasts about the longest of its issuing, its traffic and a lone block.
+  double cycles(Size count, Size wave) const {
+    const double alone = kBlockLatency + waiting + instructions / warps * kInstructionLatency;
+    const auto wave_cycles = [&](double blocks) {
+      return __builtin_cbrt(cube(blocks * instructions / kInstructionRate) +
+                            cube(blocks * traffic) + cube(alone));
+    };
+    const Size full_waves = (count - 1) / wave;
+    return full_waves * wave_cycles(wave) + wave_cycles(count - full_waves * wave) +
+           kStraggling * alone;
+  }
+};
 
 }  // namespace cost

@@ -6,6 +6,7 @@
 #pragma GCC optimize("fp-contract=off")
 #endif
 #include "blend.hpp"
+#include "flat.hpp"
 #include "quads.hpp"
 
 // The tables of one target then still fit in 48 KB.
@@ -23,12 +24,16 @@ static void plan_pool(const Problem& job) {
   job.add(launch);
 }
 
+static void plan_flat_or_blend(const Problem& job) {
+  const FlatSearch flat(job);
+  if (!plan_blend(job, flat.least_cycles)) flat.add();
+}
+
 // The lengths and the mode alone decide the order of a sum, so that no layout changes a value.
 static py::Object plan(PyObject* const* arguments) {
   const Problem job(arguments);
   if (max(job.depth.taps, max(job.row.taps, job.pixel.taps)) > kMaxTableTaps) plan_pool(job);
-  else if (!prefers_quads(job) || !plan_quads(job))
-    plan_blend(job);
+  else if (!prefers_quads(job) || !plan_quads(job)) plan_flat_or_blend(job);
   return py::share(job.launches);
 }
 

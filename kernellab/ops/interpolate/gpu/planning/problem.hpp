@@ -6,7 +6,9 @@
 #include "../parameters.h"
 
 constexpr Size kSmallBytes = 28 << 20, kSmallImageBytes = 128 << 20;
-constexpr Size kSectorBytes = 32, kMaxAxisLength = 1 << 27;
+// What an H100's L2 cache keeps of a result while the source streams past.
+constexpr Size kCachedResultBytes = 32 << 20;
+constexpr Size kMaxBlock = 256, kSectorBytes = 32, kMaxAxisLength = 1 << 27;
 // Threads past the last element still compute their offset, so 32 bits need some headroom.
 constexpr Size kMax32BitBytes = (1LL << 31) - (1 << 16);
 // As in rules.py: a float32 sum of many more terms than this drifts visibly.
@@ -85,6 +87,7 @@ struct Problem : Job {
     return bytes() < (is_one_image ? kSmallImageBytes : kSmallBytes);
   }
   Size bytes() const { return (x.size() + out.size()) * x.itemsize; }
+  Size row_elements() const { return channels * pixel.target_length; }
   Size sheets() const { return batch * planes * depth.target_length; }
   bool has_depth() const { return depth.source_length > 1 || depth.target_length > 1; }
   bool is_narrow() const { return itemsize <= 2; }
@@ -102,6 +105,22 @@ struct Problem : Job {
   // Whether the channels of a row's `pixels` lie one after another.
   bool has_dense_rows(const Strides& strides, Size pixels) const {
     return (channels == 1 || strides.channel == 1) && (pixels == 1 || strides.pixel == channels);
+  }
+
+  // A few channels in dense rows make the step to the next pixel a constant. Otherwise 0.
+  Size known_channels() const {
+    return has_dense_rows(source, pixel.source_length) && channels <= 4 ? channels : 0;
+  }
+
+  // Lines that no other warp needs are best evicted first, if that leaves L2 room for the result.
+  bool reads_once() const {
+    return most(row.uses(), depth.uses()) <= 1.1 && pixel.uses() < 1.6 && !pixel.grows() &&
+           out.size() * x.itemsize <= kCachedResultBytes;
+  }
+
+  // Elements in the widest access that the config's `key` allows.
+  Size widest(const char* key) const {
+    return clamp(config.get(key, kWidestAccessBytes) / itemsize, 1, 8);
   }
 
   // How many elements, up to `count`, can move as one: within a pixel, or else along a dense row.
