@@ -35,7 +35,7 @@ class TileSearch {
       return;
     }
     const bool has_boxes = (b.stages || b.buffers) && !job.config.get("loads", 0);
-    for (const Size blocks : {2, 3, 4, 6, 8, 12, 16, 32, 64, 128}) {
+    for (const Size blocks : {2, 3, 4, 6, 8, 12, 16, 32, 64, 128, 256, 512}) {
       try_rows({columns.tile, 1, columns.box_bytes}, blocks);
       if (has_boxes) try_rows({columns.tile, 1, columns.box_bytes / 2}, blocks);
       if (has_boxes) try_rows({columns.tile, 1, columns.box_bytes * 2}, blocks);
