@@ -23,17 +23,18 @@ def assert_all(tensor, value):
     assert [each.item() for each in tensor.aminmax()] == [value, value]
 
 
+@pytest.mark.parametrize("flat", [0, 1])
 @pytest.mark.parametrize("mode", ["nearest", "bilinear"])
 @pytest.mark.parametrize("memory_format", [torch.channels_last, torch.contiguous_format])
 @pytest.mark.parametrize("batch", [9, 17])  # The output passes 2^31 elements, then 2^32.
-def test_indices_past_32_bits(batch, memory_format, mode):
+def test_indices_past_32_bits(batch, memory_format, mode, flat):
     x = nans((batch, 256, 512, 512), torch.bfloat16, memory_format).fill_(1)
     x[-1] = 2
     out = nans((batch, 256, 1024, 1024), torch.bfloat16, memory_format)
-    kl.interpolate(x, scale_factor=2, mode=mode, out=out)
+    kl.interpolate(x, scale_factor=2, mode=mode, out=out, config={"flat": flat})
     assert_all(out[:-1], 1)
     assert_all(out[-1], 2)
-    kl.interpolate_backward(out, x.shape, mode=mode, out=x)
+    kl.interpolate_backward(out, x.shape, mode=mode, out=x, config={"flat": flat})
     assert_all(x[:-1], 4)
     assert_all(x[-1], 8)
 
