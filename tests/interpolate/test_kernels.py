@@ -172,32 +172,56 @@ def test_the_flat_kernel_gives_the_bits_of_the_tiled_one(cuda_backend, dtype):
             assert_close(flat, call(x, target, **options, backend="reference"), context)
 
 
-@pytest.mark.parametrize("dtype", ["uint8", "float16"])
-@pytest.mark.parametrize("gap", [0, 1])
-def test_the_flat_kernel_stays_inside_out_and_leaves_gaps_to_another(dtype, gap):
-    x = draw(np.random.default_rng(18), (19, 3, 4, 5), dtype)
-    whole = np.full(19 * 3 * 7 * (3 + gap) + 9, 7, dtype)
+@pytest.mark.parametrize(
+    ("dtype", "mode", "source", "target", "kernel"),
+    [
+        ("uint8", "nearest", np.s_[:], np.s_[:], "flat"),
+        ("float16", "bilinear", np.s_[:], np.s_[:], "flat"),
+        ("float16", "nearest", np.s_[:, :2], np.s_[:], "blend"),  # Planes unevenly spaced.
+        ("float16", "nearest", np.s_[:], np.s_[..., :3], "blend"),  # Gaps between rows.
+        ("float16", "nearest", np.s_[:], np.s_[..., ::2], "blend"),
+        ("uint8", "bilinear", np.s_[:], np.s_[:], "blend"),
+    ],
+)
+def test_the_flat_kernel_takes_what_it_can_and_stays_inside(dtype, mode, source, target, kernel):
+    x = draw(np.random.default_rng(18), (19, 3, 4, 5), dtype)[source]
+    whole = np.full(19 * x.shape[1] * 7 * 6 + 9, 7, dtype)
     expected = whole.copy()
-    actual, wanted = (a[4:-5].reshape(19, 3, 7, -1)[..., :3] for a in (whole, expected))
-    kl.interpolate(x, (7, 3), out=wanted, backend="reference")
-    options = {"out": actual, "config": {"flat": 1, "tiles": 2, "store_bytes": 16}}
-    name, _ = kernel_of(kl.interpolate, x, (7, 3), **options, backend=get_backend("emulator"))
-    assert name == ("blend" if gap else "flat")
-    np.testing.assert_array_equal(whole, expected)
+    actual, wanted = (a[4:-5].reshape(19, -1, 7, 6)[target] for a in (whole, expected))
+    options = {"size": actual.shape[2:], "mode": mode}
+    kl.interpolate(x, **options, out=wanted, backend="reference")
+    options |= {"out": actual, "config": {"flat": 1, "staged": 0, "tiles": 2, "store_bytes": 16}}
+    assert kernel_of(kl.interpolate, x, **options, backend=get_backend("emulator"))[0] == kernel
+    assert_close(whole, expected, kernel)
+
+
+@pytest.mark.parametrize("channels", [np.s_[1:5], np.s_[::2]])
+def test_the_flat_kernel_reads_channels_singly_if_it_must(cuda_backend, channels):
+    pixels = draw(np.random.default_rng(19), (5, 4, 3, 8), "float32")
+    x = np.moveaxis(pixels[..., channels], -1, 1)
+    options = {"size": (6, 5), "mode": "bilinear"}
+    backend, config = get_backend(cuda_backend), {"flat": 1, "store_bytes": 16}
+    name, actual = kernel_of(kl.interpolate, x, **options, config=config, backend=backend)
+    assert name == "flat"
+    assert_close(actual, kl.interpolate(x, **options, backend="reference"), channels)
 
 
 @pytest.mark.parametrize(
-    ("shape", "size", "mode", "kernel"),
+    ("shape", "size", "mode", "config", "kernel"),
     [
-        ((8000, 3, 54, 7, 10), (13, 22, 2), "nearest", "flat"),  # Rows of four bytes.
-        ((80, 3, 54, 7, 10), (13, 22, 2), "nearest", "blend"),  # A small job.
-        ((64, 3, 500, 500), (800, 800), "bilinear", "blend"),  # Taps that many targets share.
+        ((8000, 3, 54, 7, 10), (13, 22, 2), "nearest", {}, "flat"),  # Rows of four bytes.
+        ((8000, 3, 54, 7, 10), (13, 22, 2), "nearest", {"staged": 1}, "blend"),
+        ((80, 3, 54, 7, 10), (13, 22, 2), "nearest", {}, "blend"),  # A small job.
+        ((64, 3, 500, 500), (800, 800), "bilinear", {}, "blend"),  # Taps that many targets share.
+        ((1, 1, 5000, 5000), (9001, 9001), "nearest", {"flat": 1}, "flat"),
+        ((1, 1, 5000, 5000), (50001, 50001), "nearest", {"flat": 1}, "blend"),  # Past 32 bits.
     ],
 )
-def test_the_planner_weighs_the_two_kernels(shape, size, mode, kernel):
+def test_the_planner_weighs_the_two_kernels(shape, size, mode, config, kernel):
     half, options = np.dtype("f2"), parse(size, None, mode, None, None, False)
     out, x = dense((*shape[:2], *size), half), dense(shape, half)
-    assert plan(CompileOnlyBackend("sm_90"), out, [x], options, {}).run.program.unit.name == kernel
+    launch = plan(CompileOnlyBackend("sm_90"), out, [x], options, config).run
+    assert launch.program.unit.name == kernel
 
 
 def test_backward_is_the_adjoint_of_forward(backend):
@@ -322,7 +346,7 @@ def test_no_config_changes_the_result(cuda_backend, size, mode, channels):
     expected = kl.interpolate(x, size, mode=mode, backend=cuda_backend)
     choices = {"block": (32, 256), "rows": (1, 2, 4, 8), "loads": (1, 3, 8), "bands": (1, 5, 16)}
     choices |= dict.fromkeys(("load_bytes", "store_bytes"), (2, 8, 16))
-    choices |= dict.fromkeys(("staged", "buffered", "flat"), (0, 1))
+    choices |= dict.fromkeys(("staged", "buffered"), (0, 1))
     for _ in range(6 if cuda_backend == "cuda" else 1):
         config = {name: rng.choice(values) for name, values in choices.items()}
         actual = kl.interpolate(x, size, mode=mode, backend=cuda_backend, config=config)

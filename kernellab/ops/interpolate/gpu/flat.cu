@@ -1,7 +1,7 @@
 // Idea: all planes have the same taps. A thread that strides over whole planes works out its own
 //   once, and then needs no table, no barrier and no arithmetic on indices.
-// Mapping: a grid-stride loop over the result as one flat array, STORE elements at a time. So every
-//   store is aligned and every warp fills whole sectors, however short or odd the rows are.
+// Mapping: a grid-stride loop over the result as one flat array, STORE elements at a time. So each
+//   pass is as well aligned as the result's start, however short or odd the rows are.
 // Traffic: the source and the target once. Each target reads all its taps, most of them from L1.
 // Needs: a dense result, evenly spaced planes, no fixed point, and besides common.cuh's macros:
 //   PIXEL_TAPS; DEPTH_TAPS and ROW_TAPS, each 0 if there is no such axis.

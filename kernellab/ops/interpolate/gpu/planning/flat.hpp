@@ -73,7 +73,7 @@ class FlatSearch {
 
  private:
   static constexpr Size kMaxTaps = 64, kMaxAxisTaps = 12, kMaxThreadLoads = 16;
-  static constexpr Size kWordsInFlight = 8, kMaxStepElements = 1 << 30, kLineBytes = 128;
+  static constexpr Size kWordsInFlight = 8, kMaxPassElements = 1 << 30, kLineBytes = 128;
 
   struct Shape {
     Size columns, store, unroll, min_blocks, blocks;
@@ -123,8 +123,9 @@ class FlatSearch {
     const Size passes = job.config.get("tiles", 0);
     const Size step = passes ? planes.length / passes : threads * shape.store / plane_elements;
     shape.step = clamp(step / period * period, period, round_up(planes.length, period));
-    if (shape.step * plane_elements > kMaxStepElements) return;
-    shape.blocks = ceil_div(min(shape.step, planes.length) * plane_elements, shape.store * block);
+    const Size pass_elements = min(shape.step, planes.length) * plane_elements;
+    if (pass_elements > kMaxPassElements) return;
+    shape.blocks = ceil_div(pass_elements, shape.store * block);
     if (const double cycles = cycles_of(shape); cycles < least_cycles)
       least_cycles = cycles, best = shape;
   }
