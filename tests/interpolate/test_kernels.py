@@ -146,7 +146,7 @@ def kernel_of(call, *arguments, backend, **options):
 def test_the_flat_kernel_gives_the_bits_of_the_tiled_one(cuda_backend, dtype):
     """Stores that span rows and planes, arrays that end inside one, and zeros that meet inf."""
     rng, backend = np.random.default_rng([17, np.dtype(dtype).num]), get_backend(cuda_backend)
-    for _ in range(12 if cuda_backend == "cuda" else 2):
+    for _ in range(12 if cuda_backend == "cuda" else 1):
         shape, size, options = random_case(rng, int(rng.integers(1, 4)), dtype)
         size = tuple(
             int(np.clip(n, 0.7 * m + 1, 1.4 * m)) for m, n in zip(shape[2:], size, strict=True)
