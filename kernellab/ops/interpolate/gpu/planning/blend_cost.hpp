@@ -57,11 +57,11 @@ struct Block {
 
   // The block's share of the arrays, and its halo.
   double bytes() const {
-    const double source = job.x.size() * job.x.itemsize;
+    const double source = job.source_bytes();
     const double loaded = 1.0 * a.blocks * a.passes * volume(a.source) * job.itemsize;
     const double needed = b.stages ? least(source, loaded) : gathered_bytes(job);
     const double halo = most(loaded - source, 0.0);
-    return (job.out.size() * job.x.itemsize + needed + kHaloShare * halo) / a.blocks;
+    return (job.target_bytes() + needed + kHaloShare * halo) / a.blocks;
   }
 
   double ragged_bytes() const {

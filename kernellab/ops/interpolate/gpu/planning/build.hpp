@@ -70,7 +70,7 @@ inline Size neighbours_for(const Problem& job) {
 inline void choose_columns(Build& b, const Problem& job) {
   const Size values = values_for(job, b);
   b.store = job.target_pack(job.widest("store_bytes"));
-  b.gather = gcd(gcd(b.store, job.channels), job.source_pack(job.widest("load_bytes")));
+  b.gather = job.gather_for(b.store);
   const Size neighbours = power_below(min(neighbours_for(job), values));
   b.store = b.gather > 1 || job.channels > 4 ? b.gather : min(b.store, neighbours);
   b.stores = max(values / b.store, 1);

@@ -20,8 +20,8 @@ inline double gathered_bytes(const Problem& job) {
     const double beside = kFetchedBytes / (max(magnitude(stride), 1) * job.itemsize);
     return least((axis.taps + beside) / most(axis.step, 0.01), 1.0);
   };
-  return job.x.size() * job.x.itemsize * share(job.pixel, job.source.pixel) *
-         share(job.row, job.source.row) * share(job.depth, job.source.depth);
+  return job.source_bytes() * share(job.pixel, job.source.pixel) * share(job.row, job.source.row) *
+         share(job.depth, job.source.depth);
 }
 
 inline double cube(double x) { return x * x * x; }

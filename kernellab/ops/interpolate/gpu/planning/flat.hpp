@@ -37,7 +37,7 @@ class FlatSearch {
     const bool asks_for_blend = job.config.get("staged", 0) || job.config.get("buffered", 0);
     if (!job.config.get("flat", !job.is_small() && !asks_for_blend) || !is_possible()) return;
     const Size widest = gcd(job.widest("store_bytes"), job.out.misalignment / job.itemsize);
-    const Size gather = gcd(gcd(widest, job.channels), job.source_pack(job.widest("load_bytes")));
+    const Size gather = job.gather_for(widest);
     const Size columns =
         min(widest / gather, power_below(job.selects ? 8 : min(kMaxThreadLoads / taps, 4)));
     // Stores of one or two bytes are too many, unless each has many taps.
@@ -161,7 +161,7 @@ class FlatSearch {
     const double slowing =
         kLeastSlowing + kSlowingPerDoubledPasses * __builtin_log2(passes) +
         (shape.columns * job.pixel.taps > 1) * kSlowingPerLine * least(along, 32.0);
-    const double bytes = job.out.size() * job.x.itemsize + gathered_bytes(job);
+    const double bytes = job.target_bytes() + gathered_bytes(job);
     const double start = warps * start_instructions(shape);
     const Work work{warps, start + warps * passes * pass,
                     bytes / shape.blocks / kByteRate * slowing,

@@ -84,9 +84,10 @@ struct Problem : Job {
   // A data loader's images are such, and it would wait for every build that their sizes called for.
   bool is_small() const {
     const bool is_one_image = x.rank == 4 && x.shape[0] * x.shape[1] <= 4;
-    return bytes() < (is_one_image ? kSmallImageBytes : kSmallBytes);
+    return source_bytes() + target_bytes() < (is_one_image ? kSmallImageBytes : kSmallBytes);
   }
-  Size bytes() const { return (x.size() + out.size()) * x.itemsize; }
+  Size source_bytes() const { return x.size() * x.itemsize; }
+  Size target_bytes() const { return out.size() * x.itemsize; }
   Size row_elements() const { return channels * pixel.target_length; }
   Size sheets() const { return batch * planes * depth.target_length; }
   bool has_depth() const { return depth.source_length > 1 || depth.target_length > 1; }
@@ -115,7 +116,7 @@ struct Problem : Job {
   // Lines that no other warp needs are best evicted first, if that leaves L2 room for the result.
   bool reads_once() const {
     return most(row.uses(), depth.uses()) <= 1.1 && pixel.uses() < 1.6 && !pixel.grows() &&
-           out.size() * x.itemsize <= kCachedResultBytes;
+           target_bytes() <= kCachedResultBytes;
   }
 
   // Elements in the widest access that the config's `key` allows.
@@ -126,6 +127,11 @@ struct Problem : Job {
   // How many elements, up to `count`, can move as one: within a pixel, or else along a dense row.
   Size source_pack(Size count) const { return pack(source, x, pixel.source_length, count); }
   Size target_pack(Size count) const { return pack(target, out, pixel.target_length, count); }
+
+  // How many of a store's elements are channels of one pixel that can be read as one.
+  Size gather_for(Size store) const {
+    return gcd(gcd(store, channels), source_pack(widest("load_bytes")));
+  }
 
   // With the macros of common.cuh.
   void add(Launch& launch) const {

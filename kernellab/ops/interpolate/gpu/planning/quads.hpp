@@ -23,8 +23,7 @@ inline bool plan_quads(const Problem& job) {
   const PlannedAxis &row = job.row, &pixel = job.pixel;
   const Size channels = job.channels;
   QuadTiling t{job.resizing()};
-  t.source_columns = pixel.source_length * channels,
-  t.target_columns = pixel.target_length * channels;
+  t.source_columns = pixel.source_length * channels, t.target_columns = job.row_elements();
   const bool is_sparse = most(row.step / row.taps, pixel.step / pixel.taps) > kMaxStagedPerTap;
   const bool is_dense = job.has_dense_rows(job.source, pixel.source_length) &&
                         job.has_dense_rows(job.target, pixel.target_length);
