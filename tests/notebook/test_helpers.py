@@ -145,7 +145,7 @@ def test_copying_never_overwrites(tmp_path):
     copy()
     edited, deleted, *rest = sorted(folder.glob("*.ipynb"))
     assert len(rest) == 6
-    assert len(list(folder.glob("results/*.json"))) == 3
+    assert len(list(folder.glob("results/*.json"))) == 8
     edited.write_text("mine")
     deleted.unlink()
     assert f"Kept your {edited}" in copy()
