@@ -99,6 +99,14 @@ def test_odd_widths_over_several_tiles_at_any_alignment(kernel_backend, dtype, r
         np.testing.assert_array_equal(out, np.concatenate(arrays, 1))
 
 
+@pytest.mark.parametrize(("rows", "count"), [(1, 2), (301, 5), (40, 22), (3, 300)])
+def test_short_rows_of_whole_vectors_can_be_staged(cuda_backend, rows, count):
+    rng = np.random.default_rng(11)
+    arrays = [draw(rng, (rows, 8 * vectors), "float16") for vectors in rng.integers(1, 6, count)]
+    result = kl.cat(arrays, 1, backend=cuda_backend, config={"staged": 1})
+    np.testing.assert_array_equal(result, np.concatenate(arrays, 1))
+
+
 @pytest.mark.parametrize("other", ["float16", "float32"])
 def test_large_inputs_that_run_across_the_output(kernel_backend, other):
     rng = np.random.default_rng(4)

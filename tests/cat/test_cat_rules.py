@@ -4,8 +4,11 @@ import numpy as np
 import pytest
 
 import kernellab as kl
+from kernellab.backends.layout import dense
+from kernellab.backends.nvrtc import CompileOnlyBackend
 from kernellab.backends.registry import get_backend
 from kernellab.backends.session import Session, activate
+from kernellab.ops.cat.planning import plan
 
 
 def channels_last(*shape):
@@ -111,10 +114,26 @@ def test_thousands_of_inputs_take_few_launches():
     assert len(session.launches) <= 5
 
 
-@pytest.mark.parametrize("staged", [0, 1])
-def test_kernels_with_64_bit_indices(cuda_backend, staged):
+@pytest.mark.parametrize(
+    ("rows", "width", "count", "kernel"),
+    [
+        (50_000, 47, 2, "staged"),
+        (50_000, 48, 2, "gather"),
+        (50_000, 48, 22, "staged"),
+        (500, 48, 22, "gather"),
+        (50_000, 480, 22, "gather"),
+    ],
+)
+def test_odd_rows_are_staged_and_so_are_many_short_ones(rows, width, count, kernel):
+    byte = np.dtype("uint8")
+    out, inputs = dense((rows, count * width), byte), [dense((rows, width), byte)] * count
+    assert plan(CompileOnlyBackend("sm_90"), out, inputs, 1, {}).run.program.unit.name == kernel
+
+
+@pytest.mark.parametrize(("staged", "multiple"), [(0, 1), (1, 1), (1, 16)])
+def test_kernels_with_64_bit_indices(cuda_backend, staged, multiple):
     rng = np.random.default_rng(0)
-    arrays = [kl.random_array(rng, (999, width), "uint8") for width in (5, 1, 19)]
+    arrays = [kl.random_array(rng, (999, multiple * width), "uint8") for width in (5, 1, 19)]
     result = kl.cat(arrays, 1, backend=cuda_backend, config={"staged": staged, "index_bits": 64})
     np.testing.assert_array_equal(result, np.concatenate(arrays, 1))
 
@@ -143,6 +162,15 @@ def test_offsets_past_2_to_the_31_and_32(shape, dim, step, is_transposed):
     halves = torch.from_dlpack(kl.cat([first, second], dim)).chunk(2, dim)
     assert torch.equal(halves[0], first)
     assert torch.equal(halves[1], second)
+
+
+@pytest.mark.gpu
+@pytest.mark.huge
+def test_many_short_rows_past_2_to_the_32():
+    torch = pytest.importorskip("torch")
+    widths = [16, 32] * 3
+    arrays = [torch.randint(256, (2**25 + 1, n), dtype=torch.uint8, device="cuda") for n in widths]
+    assert all(map(torch.equal, torch.from_dlpack(kl.cat(arrays, 1)).split(widths, 1), arrays))
 
 
 def test_the_stride_of_a_lone_element_does_not_matter(backend):

@@ -1,6 +1,6 @@
-// Idea: rows of odd widths cannot be copied 16 bytes at a time, but the part of an input that one
-//   stretch of the output needs is contiguous. Load it in vectors, deal its elements out in shared
-//   memory, and store the finished stretch in vectors.
+// Idea: rows that are short or of odd widths are slow to copy one by one, but the part of an input
+//   that one stretch of the output needs is contiguous. Load it in vectors, deal its elements out
+//   in shared memory, and store the finished stretch in vectors.
 // Mapping: a block builds one tile of the output. Its threads form teams, which take the inputs
 //   that the tile touches in turn.
 // Traffic: each byte is read once and written once, 16 at a time whatever the alignment.
@@ -45,8 +45,8 @@ __global__ void staged(void* whole_out, IN_PLACE Addresses inputs, IN_PLACE Star
                        IN_PLACE Buckets buckets, int bucket_shift,
                        IN_PLACE ArrayOf<kl::Divisor> widths, int pieces, Index height,
                        kl::Divisor out_width, Index out_offset, int tile_size, int team_shift) {
-  extern __shared__ unsigned long long shared_words[];
-  Element* tile = (Element*)shared_words;
+  extern __shared__ uint4 shared_vectors[];
+  Element* tile = (Element*)shared_vectors;
   Element* out = (Element*)whole_out + out_offset;
   const Index pitch = out_width.value, count = pitch * height;
   const Index origin = (Index)blockIdx.x * tile_size - past_boundary(out);

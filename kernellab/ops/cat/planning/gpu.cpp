@@ -14,6 +14,9 @@ constexpr Size kMinTransposedSize = 1 << 20;
 constexpr Size kMinTileBytes = 2048, kTileBytes = 16384, kTilesPerMultiprocessor = 2;
 // From so many inputs in a tile, twice and then four times the size was faster.
 constexpr Size kSeveral = 4, kCrowded = 64;
+// Inputs narrower than so many vectors on average were staged faster than gathered, by up to 5x,
+// in joins that wrote 32 MB. In those that wrote 2 MB, most were slower.
+constexpr Size kMinGatheredVectors = 12, kMinStagedVectorBytes = 8 << 20;
 
 // How a launch of gather.cu or staged.cu finds its inputs.
 struct Directory {
@@ -93,6 +96,15 @@ static bool is_dense_rows(const Join& join, Size width) {
   return join.out.shape[0] == 1 || (join.out.shape[1] == width && join.all_arrays(has_no_gaps));
 }
 
+// Gathering loses to staging where its accesses are narrow, and where one warp spans many inputs:
+// lanes that read different parameters take turns.
+static bool prefers_staging(const Join& join, Size width, Size run_bytes) {
+  const Size pieces = join.pieces.size();
+  return run_bytes < kWidestAccessBytes ||
+         (pieces > kSeveral && width < kMinGatheredVectors * pieces &&
+          join.out.shape[0] * width * run_bytes >= kMinStagedVectorBytes);
+}
+
 static void plan_gather(const Job& job, const Join& join, const Directory& directory, Size run) {
   struct Axis {  // gather.cu's
     Divisor length;
@@ -146,10 +158,11 @@ static void plan_staged(const Job& job, const Join& join, const Directory& direc
   const bool is_bytes = element_bytes == 1;
   const Size block = job.config.get("block", growth > 1 ? 128 * growth : is_bytes ? 128 : 256);
   const Size unroll = job.config.get("unroll", is_bytes ? 2 : 4);
-  // A team covers what a tile takes from one input; in four rounds of loads, if there are several.
+  // A team covers what a tile takes from one input. With several inputs it has four rounds of loads
+  // to do so, or about two if it is smaller than a warp: teams in one warp wait for each other.
   const Size touched = min(pieces, ceil_div(tile * pieces, width));
   const Size vectors = tile / lanes / touched;
-  Size team = touched >= kSeveral ? max(vectors / 4, min(vectors, 4))
+  Size team = touched >= kSeveral ? max(vectors / 4, min((2 * vectors + 4) / 3, 32))
                                   : min(block / min(is_bytes ? 1 : 2, touched), vectors);
   team = min(job.config.get("team", max(team, 1)), block);
   std::vector<Divisor> widths;
@@ -179,8 +192,9 @@ static void plan_together(const Job& job, Join& join) {
     const Size run = widest_run(batch), run_bytes = run * batch.out.itemsize;
     count_in_runs(batch, run);
     const Directory directory(batch, index_bytes);
-    const bool is_ragged = run_bytes < kWidestAccessBytes && is_dense_rows(batch, directory.end());
-    if (is_ragged && job.config.get("staged", 1)) plan_staged(job, batch, directory, run_bytes);
+    if (is_dense_rows(batch, directory.end()) &&
+        job.config.get("staged", prefers_staging(batch, directory.end(), run_bytes)))
+      plan_staged(job, batch, directory, run_bytes);
     else plan_gather(job, batch, directory, run);
   });
 }
