@@ -3,7 +3,7 @@
 python benchmarks/kernel_times.py [RESULT.json] [--seed N] [--all-peers]
 
 Each result is checked against PyTorch's. Without --seed, the fresh shapes are new every day.
-Several processes compile at once; then they take turns to time, with the machine to themselves.
+Several processes compile at once; then one does the timing, with the machine to itself.
 """
 
 import argparse
@@ -30,6 +30,7 @@ from kernellab.backends.layout import dense
 from kernellab.backends.nvrtc import CompileOnlyBackend
 from kernellab.backends.registry import get_backend
 from kernellab.backends.session import Session, activate
+from kernellab.harness.measure.peers import torch_compiled
 from kernellab.harness.measure.roofline import copies
 from kernellab.harness.measure.timers import TimedCall, timer_of
 from kernellab.harness.records import LARGE_BYTES
@@ -131,12 +132,9 @@ def tensors_of(workload: Workload) -> list[Array]:
 
 def peers_of(workload: Workload, names: Sequence[str]) -> Peers:
     """Those of the named peers that can do the work."""
-    import torch
-
     peers = {"pytorch": workload.pytorch, "cupy": workload.cupy}
     if workload.pytorch and "compiled" in names and 0 < len(workload.inputs) <= MAX_COMPILED_INPUTS:
-        torch._dynamo.config.recompile_limit = torch._dynamo.config.accumulated_recompile_limit
-        peers["compiled"] = torch.compile(workload.pytorch, dynamic=False, fullgraph=True)
+        peers["compiled"] = torch_compiled(workload.pytorch, fullgraph=True)
     return {name: call for name, call in peers.items() if call and name in names}
 
 
@@ -183,40 +181,29 @@ def release_memory() -> None:
         sys.modules["cupy"].get_default_memory_pool().free_all_blocks()
 
 
-def measure_all(chosen: Sequence[tuple[str, Workload, Sequence[str]]], jobs: int) -> list[Any]:
-    """Each workload comes with its set and its peers. This must precede any use of CUDA."""
+def fill_caches(work: Sequence[tuple[Workload, Sequence[str]]], jobs: int) -> None:
+    """Run each workload and its named peers once. This must precede any use of CUDA."""
     import torch  # noqa: F401  Once, for all the processes.
 
     os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = "1"
     fork = multiprocessing.get_context("fork")
-    all_here, turn, next_position = fork.Barrier(jobs), fork.Lock(), fork.Value("i")
+    next_position = fork.Value("i")
 
     def take() -> int:
         with next_position.get_lock():
             next_position.value += 1
             return next_position.value - 1
 
-    def work(rows: Any) -> None:
-        share = {}
-        while (position := take()) < len(chosen):
-            _, workload, names = chosen[position]
-            share[position], tensors = peers_of(workload, names), tensors_of(workload)
+    def run_share() -> None:
+        while (position := take()) < len(work):
+            workload, names = work[position]
+            tensors = tensors_of(workload)
             workload.ours(*tensors)
-            first_calls(share[position], tensors)
+            first_calls(peers_of(workload, names), tensors)
             del tensors
             release_memory()
-        all_here.wait()
-        with turn:
-            for position, peers in share.items():
-                rows[position] = measure(chosen[position][1], peers)
-                print(line(*chosen[position][:2], rows[position]), flush=True)
-            release_memory()
-        all_here.wait()  # A process that ends disturbs the GPU.
 
-    with fork.Manager() as manager:
-        rows = manager.list([None] * len(chosen))
-        run_together([fork.Process(target=work, args=(rows,)) for _ in range(jobs)])
-        return list(rows)
+    run_together([fork.Process(target=run_share) for _ in range(jobs)])
 
 
 def line(name: str, workload: Workload, row: dict[str, Any]) -> str:
@@ -245,9 +232,12 @@ def main() -> None:
         return
     listed_peers = ["pytorch", *["compiled", "cupy"] * arguments.all_peers]
     peers = {} if arguments.no_peer else {"listed": listed_peers, "fresh": ["pytorch"]}
-    work = [(name, workload, peers.get(name, ())) for name, workload in chosen]
+    fill_caches([(workload, peers.get(name, ())) for name, workload in chosen], arguments.jobs)
     groups: dict[str, list[dict[str, Any]]] = {}
-    for (name, workload), row in zip(chosen, measure_all(work, arguments.jobs), strict=True):
+    for name, workload in chosen:
+        row = measure(workload, peers_of(workload, peers.get(name, ())))
+        release_memory()
+        print(line(name, workload, row), flush=True)
         groups.setdefault(f"{name} {workload.operator}", []).append(row)
     for group, rows in groups.items():
         print(f"{group}: {summary(rows)}")

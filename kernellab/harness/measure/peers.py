@@ -101,11 +101,20 @@ def prepare(peer: str, loaded: LoadedCase) -> Callable[[], Any] | None:
     if call is not None and not callable(call):  # It gave the result, so it is itself the call.
         call = make_call
         loaded.restore()
-    if call is None or peer in declared:
-        return call
+    return call if call is None or peer in declared else torch_compiled(call)
+
+
+def torch_compiled(call: Callable[..., Any], *, fullgraph: bool = False) -> Callable[..., Any]:
+    """`call` under torch.compile, which picks its block sizes afresh in each process."""
+    torch: Any = import_module("torch")
     # Else the ninth shape to reach one line of code would silently run uncompiled.
-    module.compiler.reset()
-    return module.compile(call, dynamic=False)  # type: ignore[no-any-return]
+    torch.compiler.reset()
+    # Sizes picked while other processes compiled on the same GPU have been up to 40% slower.
+    options = {"autotune_local_cache": False}
+    compiled: Callable[..., Any] = torch.compile(
+        call, dynamic=False, fullgraph=fullgraph, options=options
+    )
+    return compiled
 
 
 def _asks_for_device(function: Callable[..., Any]) -> bool:
