@@ -29,7 +29,7 @@ def test_each_flaw_is_named_with_its_line(result):
     )
     assert (unpadded.bottleneck, unpadded.reason) == (
         "bank conflicts",
-        "transpose.cu:13 reads `tile` with a 32-way bank conflict.",
+        "transpose.cu:13 reads `tile` with 32-way bank conflicts.",
     )
     assert (padded.bottleneck, padded.total("conflicts")) == ("memory bandwidth", 0)
     assert padded.memory_bytes == padded.needed_bytes == 2 * 256 * 256 * 4

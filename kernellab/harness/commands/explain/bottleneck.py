@@ -128,7 +128,7 @@ def _shared_pattern(kernel: KernelModel) -> Iterator[Suspect]:
     wavefronts = kernel.total("wavefronts", "shared")
     if kernel.total("conflicts", "shared") > wavefronts / 3:
         worst = max(accesses, key=lambda access: access.conflicts)
-        reason = f"{worst.deed} with a {worst.conflict_ways:.3g}-way bank conflict."
+        reason = f"{worst.deed} with {worst.conflict_ways:.3g}-way bank conflicts."
         yield Suspect(wavefronts, "bank conflicts", reason)
     else:
         worst = max(accesses, key=lambda access: access.wavefronts)
