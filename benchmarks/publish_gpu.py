@@ -1,5 +1,7 @@
 """What kernel_times.py and whole_calls.py recorded, as Markdown."""
 
+import math
+import statistics
 from collections.abc import Iterator
 from typing import Any
 
@@ -76,6 +78,13 @@ def kernel_summary() -> str:
         "Over the best of PyTorch, torch.compile and CuPy, shapes we tuned on",
     ]
     return markdown_table("Kernels, on 32 MB and more", names, lines)
+
+
+def spread_between_seeds() -> float:
+    """Two standard errors of the ratio of two seeds' means, for the operator that varies most."""
+    samples = ([math.log(over_copy(row)) for row in rows_of("fresh", name)] for name in OPERATORS)
+    variance = max(statistics.variance(logs) / len(logs) for logs in samples if logs)
+    return math.expm1(2 * math.sqrt(2 * variance))
 
 
 def call_cells(row: Row) -> list[str]:
@@ -160,7 +169,9 @@ def kernel_sections() -> Iterator[str]:
         f"{len(rows_of('fresh', 'sum'))} for each operator, come from a seed that was not used in "
         "tuning: resizes of any rank and mode, by 0.2 to 4, with 1 to 255 channels in either "
         "layout; sums over any axes of transposed and sliced views; and joins of 2 to 300 ragged "
-        "inputs. `torch.compile` and CuPy are timed on the listed shapes alone."
+        f"inputs. Another seed can move those means by {spread_between_seeds():.0%} (two standard "
+        "errors), and the worst rows by far more. `torch.compile` and CuPy are timed on the listed "
+        "shapes alone."
     )
     yield "![Time over a copy's, for each large workload](results.png)"
     yield "### The slowest shapes"
