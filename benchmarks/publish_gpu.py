@@ -2,7 +2,7 @@
 
 import math
 import statistics
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from publish_tables import folded, markdown_table, recorded, typical_and_worst
@@ -80,11 +80,18 @@ def kernel_summary() -> str:
     return markdown_table("Kernels, on 32 MB and more", names, lines)
 
 
-def spread_between_seeds() -> float:
+def spread_between_seeds(baseline: str, kinds: Sequence[str]) -> float:
     """Two standard errors of the ratio of two seeds' means, for the operator that varies most."""
-    samples = ([math.log(over_copy(row)) for row in rows_of("fresh", name)] for name in OPERATORS)
-    variance = max(statistics.variance(logs) / len(logs) for logs in samples if logs)
-    return math.expm1(2 * math.sqrt(2 * variance))
+
+    def variance_of_mean(operator: str) -> float:
+        logs = {
+            kind: [*map(math.log, speed_ups(large(rows_of(kind, operator)), baseline))]
+            for kind in kinds
+        }
+        drawn, count = logs["fresh"], sum(map(len, logs.values()))
+        return statistics.variance(drawn) * len(drawn) / count**2 if drawn else 0
+
+    return math.expm1(2 * math.sqrt(2 * max(map(variance_of_mean, OPERATORS))))
 
 
 def call_cells(row: Row) -> list[str]:
@@ -169,9 +176,10 @@ def kernel_sections() -> Iterator[str]:
         f"{len(rows_of('fresh', 'sum'))} for each operator, come from a seed that was not used in "
         "tuning: resizes of any rank and mode, by 0.2 to 4, with 1 to 255 channels in either "
         "layout; sums over any axes of transposed and sliced views; and joins of 2 to 300 ragged "
-        f"inputs. Another seed can move those means by {spread_between_seeds():.0%} (two standard "
-        "errors), and the worst rows by far more. `torch.compile` and CuPy are timed on the listed "
-        "shapes alone."
+        "inputs. At two standard errors, another seed can move their time over a copy's by "
+        f"{spread_between_seeds('copy_us', ['fresh']):.0%}, and the speed-up over eager PyTorch "
+        f"by {spread_between_seeds('pytorch_us', ['listed', 'fresh']):.0%}; the worst rows move "
+        "further. `torch.compile` and CuPy are timed on the listed shapes alone."
     )
     yield "![Time over a copy's, for each large workload](results.png)"
     yield "### The slowest shapes"
