@@ -4,7 +4,7 @@
 
 #include "python.hpp"
 
-constexpr Size kWidestAccessBytes = 16, kWarp = 32, kMaxDims = 32;
+constexpr Size kWidestAccessBytes = 16, kLineBytes = 128, kWarp = 32, kMaxDims = 32;
 constexpr Size kNever = 0x7fffffffffffffff;
 
 inline Size min(Size a, Size b) { return a < b ? a : b; }

@@ -162,7 +162,7 @@ static void plan_staged(const Job& job, const Join& join, const Directory& direc
   // to do so, or about two if it is smaller than a warp: teams in one warp wait for each other.
   const Size touched = min(pieces, ceil_div(tile * pieces, width));
   const Size vectors = tile / lanes / touched;
-  Size team = touched >= kSeveral ? max(vectors / 4, min((2 * vectors + 4) / 3, 32))
+  Size team = touched >= kSeveral ? max(vectors / 4, min((2 * vectors + 4) / 3, kWarp))
                                   : min(block / min(is_bytes ? 1 : 2, touched), vectors);
   team = min(job.config.get("team", max(team, 1)), block);
   std::vector<Divisor> widths;

@@ -7,7 +7,7 @@
 constexpr Size kThreadsPerMultiprocessor = 1024, kBytesInFlightPerThread = 64;
 // Blocks that do not fit in one wave should make this many, or the last runs on an idle machine.
 constexpr Size kEnoughWaves = 8;
-constexpr Size kSmallBlock = 256, kLargeBlock = 1024, kLineBytes = 128, kMaxSplits = 65535;
+constexpr Size kSmallBlock = 256, kLargeBlock = 1024, kMaxSplits = 65535;
 // With fold.cuh's subtotals, no thread then adds more than 32 terms in a row.
 constexpr Size kMaxRounds = 32 * 32;
 

@@ -73,7 +73,7 @@ class FlatSearch {
 
  private:
   static constexpr Size kMaxTaps = 64, kMaxAxisTaps = 12, kMaxThreadLoads = 16;
-  static constexpr Size kWordsInFlight = 8, kMaxPassElements = 1 << 30, kLineBytes = 128;
+  static constexpr Size kWordsInFlight = 8, kMaxPassElements = 1 << 30;
 
   struct Shape {
     Size columns, store, unroll, min_blocks, blocks;
